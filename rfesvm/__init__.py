@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rfesvm.evaluation import nested_estimate
     from rfesvm.selector import RFESVM
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["RFESVM", "InputError", "__version__", "nested_estimate"]
 
 # Imported on first use, so that `rfesvm --help` does not import scikit-learn.
