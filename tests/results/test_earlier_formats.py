@@ -2,6 +2,8 @@
 
 import io
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +15,9 @@ from rfesvm import InputError
 from rfesvm.app.cli.main import main
 from rfesvm.report import write_report
 from rfesvm.results import SavedRun, load_model, save_model
-from tests.app.tracking.stores import FORMAT_1_FIXTURE, restore_format_1_store
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+FORMAT_1_FIXTURE = FIXTURES / "format-1-mlflow"
 
 
 @pytest.fixture(params=sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
@@ -33,6 +35,21 @@ def assert_predicts_as_stored(model, fixture):
     assert model.predict(new).tolist() == expected["prediction"].tolist()
     decisions = expected.filter(regex="^decision")
     np.testing.assert_allclose(model.pair_decisions(new), decisions, rtol=1e-10)
+    if not (probabilities := expected.filter(regex="^probability")).empty:
+        np.testing.assert_allclose(model.predict_proba(new), probabilities, rtol=1e-10)
+
+
+def restore_store(fixture, directory):
+    """Copy the MLflow store that a release wrote in /study to `directory`, and return its URI."""
+    from mlflow.store.db.utils import _upgrade_db, create_sqlalchemy_engine
+
+    shutil.copytree(fixture / "artifacts", directory / "mlartifacts")
+    with closing(sqlite3.connect(directory / "mlflow.db")) as connection:
+        connection.executescript((fixture / "store.sql").read_text("utf-8"))
+    uri = f"sqlite:///{directory / 'mlflow.db'}"
+    # What `mlflow db upgrade` does; nothing, until MLflow's schema changes.
+    _upgrade_db(create_sqlalchemy_engine(uri))
+    return uri
 
 
 def test_saved_run_earlier_format_loads_and_reports(fixture, tmp_path):
@@ -79,10 +96,11 @@ def test_compare_command_earlier_format_pairs_runs(fixture, tmp_path):
     assert table["difference"].iloc[1] == 0
 
 
-def test_moved_format_1_store_compares_and_loads_its_model(tmp_path, monkeypatch):
-    uri = restore_format_1_store(tmp_path)
+@pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("*-mlflow")), ids=lambda path: path.name)
+def test_moved_store_earlier_format_compares_and_loads_its_model(fixture, tmp_path, monkeypatch):
+    uri = restore_store(fixture, tmp_path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    result = SavedRun.load(FORMAT_1_FIXTURE / "run").result
+    result = SavedRun.load(fixture / "run").result
     assert main(["compare", f"output_dir={tmp_path}"]) == 0
     estimates = pd.read_csv(tmp_path / "comparison.csv")["balanced_accuracy"].tolist()
     assert estimates == pytest.approx([result["estimate"]["balanced_accuracy"]])
@@ -90,6 +108,6 @@ def test_moved_format_1_store_compares_and_loads_its_model(tmp_path, monkeypatch
     import mlflow
 
     model = mlflow.pyfunc.load_model(f"runs:/{result['mlflow_run_id']}/model")
-    expected = read_table(FORMAT_1_FIXTURE / "expected.csv")["prediction"].tolist()
-    assert model.predict(read_table(FORMAT_1_FIXTURE / "new.csv")).tolist() == expected
-    assert_predicts_as_stored(model.get_raw_model(), FORMAT_1_FIXTURE)
+    expected = read_table(fixture / "expected.csv")["prediction"].tolist()
+    assert model.predict(read_table(fixture / "new.csv")).tolist() == expected
+    assert_predicts_as_stored(model.get_raw_model(), fixture)
