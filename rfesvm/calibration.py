@@ -1,20 +1,23 @@
-"""Class probabilities from SVM decision values."""
+"""The uncertainty of predictions: class probabilities, or prediction intervals."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import minimize
 from scipy.special import entr, log_softmax, softmax
 
 from rfesvm.core.arrays import Floats, Indices
 from rfesvm.core.one_vs_one import list_class_pairs
+from rfesvm.core.target import ClassTarget, Target
 
 # The likelihood-ratio χ² below which the slope vanishes. It exceeds the one degree of freedom
 # because the size and C were chosen on the same held-out decision values.
 THRESHOLD_CHI_SQUARE = 3.0
 # Per standard deviation. It keeps the probabilities in the order of the decision values.
 _MIN_SLOPE = 1e-6
+PREDICTION_INTERVAL_LEVEL = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +78,35 @@ class Calibration:
         return softmax(self.slope * margins + self.intercepts, axis=1)
 
 
+@dataclass(frozen=True, eq=False)
+class ResidualQuantiles:
+    """The limits of a prediction interval relative to the prediction, in the label's unit."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def fit(cls, residuals: Floats) -> Self:
+        """Fit on held-out residuals. The limits are not symmetric, since a label may be skewed."""
+        tail = (1 - PREDICTION_INTERVAL_LEVEL) / 2
+        # A new residual falls below the k-th of n with probability k / (n + 1).
+        return cls(*np.quantile(residuals, [tail, 1 - tail], method="weibull").tolist())
+
+    def predict_interval(self, predictions: Floats) -> Floats:
+        """Return the (samples, 2) lower and upper limits."""
+        return predictions[:, None] + [self.low, self.high]
+
+
+def fit_calibration(
+    target: Target, decisions: Floats, groups: Any = None, is_balanced: bool = False
+) -> Calibration | ResidualQuantiles:
+    """Fit the calibration of `target`'s task on its samples' held-out `decisions`."""
+    if isinstance(target, ClassTarget):
+        return Calibration.fit(decisions, target.y, len(target.classes), groups, is_balanced)
+    predictions = target.decode_labels(target.decode_decisions(decisions))
+    return ResidualQuantiles.fit(target.decode_labels(target.y) - predictions)
+
+
 def _compute_margins(decisions: Floats, n_classes: int) -> Floats:
     margins = np.full((len(decisions), n_classes), np.inf)
     for values, (first, second) in zip(decisions.T, list_class_pairs(n_classes), strict=True):
@@ -97,7 +129,6 @@ def _minimize_log_loss(
     margins: Floats, targets: Floats, bounds: list[tuple[Any, Any]]
 ) -> tuple[float, Floats, float]:
     """Return the slope, the intercepts and the mean log loss. `bounds` starts with the slope's."""
-    from scipy.optimize import minimize  # slow to import, and not needed for prediction
 
     def compute_loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
         log_probabilities = log_softmax(parameters[0] * margins + parameters[1:], axis=1)

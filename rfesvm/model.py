@@ -1,34 +1,38 @@
 """A fitted pipeline from raw columns to the user's labels, in plain arrays."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from rfesvm.calibration import Calibration
+from rfesvm.calibration import Calibration, ResidualQuantiles, fit_calibration
 from rfesvm.cells import CellFormat
 from rfesvm.cells.validation import check_new_columns
 from rfesvm.core.arrays import Floats, Indices
 from rfesvm.core.kernels import Kernel
-from rfesvm.core.one_vs_one import compute_class_decisions, list_class_pairs, predict_by_vote
+from rfesvm.core.one_vs_one import compute_class_decisions, list_class_pairs
+from rfesvm.core.target import ClassTarget, Target, TaskName
 from rfesvm.errors import InputError
+from rfesvm.formatting import format_quoted_list
 from rfesvm.preprocessing.preprocessor import Preprocessor
-from rfesvm.preprocessing.table import convert_to_sites, parse_new_samples
+from rfesvm.preprocessing.table import convert_data_frame, convert_to_sites, parse_new_samples
+
+INTERVAL_COLUMNS = ("prediction_low", "prediction_high")
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """An SVM with the preprocessing that was fitted for it.
 
-    `RFESVM.fit` and `rfesvm.results.load_model` return one. The columns of a DataFrame are matched
-    by name, and those of an array by their position in the training data. A loaded model raises
-    `InputError` for a needed column that is empty or in another unit, as `rfesvm predict` does.
+    A selector's `model_` is one, and `rfesvm.results.load_model` returns one. The columns of a data
+    frame are matched by name, and those of an array by their position in the training data. A
+    loaded model raises `InputError` for a needed column that is empty or in another unit, as
+    `rfesvm predict` does. A harmonized model warns of a site that it has no estimate for.
 
     Attributes
     ----------
-    classes : ndarray of shape (n_classes,)
-        The class labels, sorted.
     site_column : str or None
         The column of a DataFrame in which a harmonized model finds each sample's site.
     """
@@ -39,9 +43,24 @@ class Model:
     support_vectors: Floats | None  # None for a linear model that was saved
     coef: Floats  # (pairs, support vectors), or without support vectors (pairs, encoded columns)
     intercept: Floats
-    classes: np.ndarray
-    calibration: Calibration | None = None
+    target: Target  # the label's encoding, without samples
+    calibration: Calibration | ResidualQuantiles | None = None
     site_column: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.target, np.ndarray):
+            object.__setattr__(self, "target", ClassTarget(np.arange(0), self.target))
+        object.__setattr__(self, "target", self.target.take_rows(np.arange(0)))
+
+    @property
+    def task(self) -> TaskName:
+        """``"classification"`` or ``"regression"``."""
+        return self.target.task
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The class labels, sorted. Empty for regression."""
+        return self.target.classes if isinstance(self.target, ClassTarget) else np.empty(0)
 
     @property
     def columns(self) -> list[str]:
@@ -50,7 +69,7 @@ class Model:
 
     @property
     def is_calibrated(self) -> bool:
-        """Whether `predict_proba` is available."""
+        """Whether `predict_proba`, or for regression `predict_interval`, is available."""
         return self.calibration is not None
 
     @property
@@ -76,11 +95,36 @@ class Model:
         Returns
         -------
         ndarray of shape (n_samples, n_pairs)
-            A positive value means the pair's second class.
+            A positive value means the pair's second class. For regression, the one column holds
+            the standardized predictions.
         """
-        steps = self.preprocessor
-        if sites is None and self.is_harmonized:
-            sites = self._get_sites(X)
+        X = convert_data_frame(X)
+        decisions = self.compute_decisions(X, sites)
+        if unseen := self.find_unseen_sites(self._get_sites(X, sites)):
+            warnings.warn(
+                f"Harmonization has no estimate for the site {format_quoted_list(unseen, 'or')}, "
+                "so its samples are predicted without adjustment.",
+                stacklevel=3,
+            )
+        return decisions
+
+    def compute_decisions(self, X: Any, sites: Any = None) -> Floats:
+        """Compute `pair_decisions` without the warning, for a caller that expects new sites.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_columns)
+            The samples.
+        sites : array-like of shape (n_samples,), default=None
+            Each sample's site, for a harmonized model. By default, `site_column` of `X`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_pairs)
+            The decision values.
+        """
+        X, steps = convert_data_frame(X), self.preprocessor
+        sites = self._get_sites(X, sites)
         categories = steps.features.categories | steps.confounds.categories
         table = parse_new_samples(
             self._select_columns(X), self.columns, categories, steps.cell_format
@@ -95,7 +139,7 @@ class Model:
         return self.kernel.dot(standardized, self.support_vectors, self.coef) + self.intercept
 
     def predict(self, X: Any, sites: Any = None) -> np.ndarray:
-        """Predict each sample's class by the sign of the decision values.
+        """Predict each sample's class by the sign of the decision values, or its outcome.
 
         Parameters
         ----------
@@ -109,7 +153,32 @@ class Model:
         ndarray of shape (n_samples,)
             The labels.
         """
-        return self.classes[predict_by_vote(self.pair_decisions(X, sites), len(self.classes))]
+        return self.target.decode_labels(
+            self.target.decode_decisions(self.pair_decisions(X, sites))
+        )
+
+    def predict_interval(self, X: Any, sites: Any = None) -> Floats:
+        """Compute 90% prediction intervals of a continuous outcome, from held-out residuals.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_columns)
+            The samples.
+        sites : array-like of shape (n_samples,), default=None
+            Each sample's site, for a harmonized model. By default, `site_column` of `X`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and the upper limits.
+        """
+        self._check_task("regression", "predict_interval")
+        if not isinstance(self.calibration, ResidualQuantiles):
+            raise InputError(
+                "This model has no held-out residuals, so it has no prediction intervals. Use the "
+                "selector's get_calibrated_model(), or run rfesvm with evaluation=nested."
+            )
+        return self.calibration.predict_interval(self.predict(X, sites))
 
     def decision_function(self, X: Any, sites: Any = None) -> Floats:
         """Compute decision values in scikit-learn's shapes.
@@ -127,6 +196,7 @@ class Model:
             With two classes, positive for the second. Otherwise each class's votes plus a
             confidence within ±1/3, which only orders classes with equal votes.
         """
+        self._check_task("classification", "decision_function")
         return compute_class_decisions(self.pair_decisions(X, sites), len(self.classes))
 
     def predict_proba(self, X: Any, sites: Any = None) -> Floats:
@@ -146,7 +216,8 @@ class Model:
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of `classes`.
         """
-        if self.calibration is None:
+        self._check_task("classification", "predict_proba")
+        if not isinstance(self.calibration, Calibration):
             raise InputError(
                 "This model has no probabilities: it is not calibrated, like every model saved by "
                 "rfesvm 0.1 (format 1). Run rfesvm on the training data again, or use "
@@ -160,19 +231,20 @@ class Model:
         Returns
         -------
         DataFrame or None
-            A row for each encoded column and a column for each pair of classes. None unless the
-            kernel is linear.
+            A row for each encoded column and a column for each pair of classes. For regression,
+            the column ``weight`` is in standard deviations of the label. None unless the kernel is
+            linear.
         """
         if self.kernel.name != "linear":
             return None
         return pd.DataFrame(
             (self.coef if self.support_vectors is None else self.coef @ self.support_vectors).T,
             index=self.preprocessor.features.get_column_names(),
-            columns=get_pair_names(self.classes),
+            columns=get_pair_names(self.classes) or ["weight"],
         )
 
     def with_calibration(
-        self, decisions: Floats, codes: Indices, groups: Any = None, *, is_balanced: bool = False
+        self, decisions: Floats, codes: np.ndarray, groups: Any = None, *, is_balanced: bool = False
     ) -> Self:
         """Return a copy that is calibrated on held-out decision values.
 
@@ -181,7 +253,7 @@ class Model:
         decisions : ndarray of shape (n_samples, n_pairs)
             Decision values from models that saw these samples in neither selection nor fitting.
         codes : ndarray of shape (n_samples,)
-            Each sample's index into `classes`.
+            Each sample's index into `classes`, or for regression its standardized label.
         groups : array-like of shape (n_samples,), default=None
             Equal for dependent samples.
         is_balanced : bool, default=False
@@ -191,10 +263,32 @@ class Model:
         Returns
         -------
         Model
-            The same SVM, with `predict_proba`.
+            The same SVM, with `predict_proba` or `predict_interval`.
         """
-        calibration = Calibration.fit(decisions, codes, len(self.classes), groups, is_balanced)
-        return replace(self, calibration=calibration)
+        target = replace(self.target, y=np.asarray(codes))
+        return replace(self, calibration=fit_calibration(target, decisions, groups, is_balanced))
+
+    def with_held_out_calibration(self, predictions: pd.DataFrame, groups: Any = None) -> Self:
+        """Return a copy that is calibrated on a nested estimate's predictions.
+
+        Parameters
+        ----------
+        predictions : DataFrame of shape (n_predictions, n_columns)
+            The columns of `predictions.csv`.
+        groups : array-like of shape (n_predictions,), default=None
+            Equal for dependent predictions.
+
+        Returns
+        -------
+        Model
+            The same SVM, with `predict_proba` or `predict_interval`.
+        """
+        labels = predictions["label"].to_numpy()
+        if not isinstance(self.target, ClassTarget):
+            residuals = labels - predictions["prediction"].to_numpy()
+            return replace(self, calibration=ResidualQuantiles.fit(residuals))
+        decisions = predictions[get_decision_column_names(self.classes)].to_numpy(dtype=float)
+        return self.with_calibration(decisions, np.searchsorted(self.classes, labels), groups)
 
     def with_schema(
         self, *, cell_format: CellFormat | None = None, site_column: str | None = None
@@ -236,7 +330,13 @@ class Model:
             set(convert_to_sites(sites, len(sites), combat.sites)) - {None, *combat.sites}
         )
 
-    def _get_sites(self, X: Any) -> Any:
+    def _check_task(self, task: TaskName, method: str) -> None:
+        if self.task != task:
+            raise InputError(f"{method} needs a model for {task}; this one is for {self.task}.")
+
+    def _get_sites(self, X: Any, sites: Any) -> Any:
+        if sites is not None or not self.is_harmonized:
+            return sites
         if self.site_column is None:
             raise InputError("The model is harmonized, so it needs each sample's site: pass sites.")
         if not isinstance(X, pd.DataFrame) or self.site_column not in X.columns:
@@ -272,6 +372,22 @@ class Model:
                 if names.index(name) != positions[name]:
                     raise InputError(f"Two columns are named {name!r}, which the model needs.")
         return [positions[name] for name in self.columns]
+
+
+def tabulate_decisions(
+    target: Target, decisions: Floats, calibration: Calibration | ResidualQuantiles | None = None
+) -> dict[str, np.ndarray]:
+    """Return the columns of a table of predictions that follow from the decision values."""
+    columns = {"prediction": target.decode_labels(target.decode_decisions(decisions))}
+    if isinstance(target, ClassTarget):
+        columns.update(zip(get_decision_column_names(target.classes), decisions.T, strict=True))
+        if isinstance(calibration, Calibration):
+            names = get_probability_column_names(target.classes)
+            columns.update(zip(names, calibration.predict_proba(decisions).T, strict=True))
+    elif isinstance(calibration, ResidualQuantiles):
+        limits = calibration.predict_interval(columns["prediction"])
+        columns.update(zip(INTERVAL_COLUMNS, limits.T, strict=True))
+    return columns
 
 
 def get_pair_names(classes: np.ndarray) -> list[str]:

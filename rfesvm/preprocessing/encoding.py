@@ -9,7 +9,7 @@ import numpy as np
 
 from rfesvm.core.arrays import Floats, Indices
 from rfesvm.core.problem import expand_feature_indices
-from rfesvm.preprocessing.table import Table
+from rfesvm.preprocessing.table import ParsedColumns
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Encoding:
     fill_values: Floats  # (encoded columns,)
 
     @classmethod
-    def fit(cls, table: Table) -> Self:
+    def fit(cls, table: ParsedColumns) -> Self:
         categories = {name: values or [""] for name, values in table.get_categories().items()}
         modes = {}
         for name, values in categories.items():
@@ -39,7 +39,7 @@ class Encoding:
         """Feature f has the encoded columns `starts[f]:starts[f + 1]`."""
         return _compute_starts(self.names, self.categories)
 
-    def transform(self, table: Table) -> Floats:
+    def transform(self, table: ParsedColumns) -> Floats:
         """Return a new (encoded columns, samples) array. An unseen category is all zeros."""
         encoded = np.repeat(table.numbers, np.diff(self.starts), axis=0)
         for index, name in enumerate(self.names if self.categories else ()):

@@ -1,6 +1,6 @@
 """From raw columns to the standardized matrix that the SVM sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,10 @@ from rfesvm.preprocessing.regression import (
     fit_slopes,
 )
 from rfesvm.preprocessing.scaling import SCALERS, Scaler, iter_column_blocks
-from rfesvm.preprocessing.table import Table, convert_to_sites
+from rfesvm.preprocessing.table import ParsedColumns, convert_to_sites
+
+# With `clip`, a new standardized value may reach this, or the training range if that is wider.
+MAX_NEW_Z_SCORE = 4.0
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,22 @@ class Preprocessor:
     mean: Floats
     scale: Floats  # infinite for a constant column
     cell_format: CellFormat  # how to parse new samples
+    limits: Floats | None = None  # (feature columns, 2); new samples are clipped to them
 
     @classmethod
     def fit(
-        cls, features: Table, confounds: Table, scaling: str = "standard", sites: Any = None
+        cls,
+        features: ParsedColumns,
+        confounds: ParsedColumns,
+        scaling: str = "standard",
+        sites: Any = None,
+        clip: bool = False,
     ) -> "tuple[Preprocessor, Floats]":
-        """Return the fitted steps and their (columns, samples) output. `sites` turns ComBat on."""
+        """Return the fitted steps and their (columns, samples) output.
+
+        `sites` turns ComBat on. `clip` bounds new values, whose effect on a continuous prediction
+        would otherwise have no limit.
+        """
         feature_encoding, confound_encoding = Encoding.fit(features), Encoding.fit(confounds)
         columns = feature_encoding.transform(features)
         covariates = confound_encoding.transform(confounds)
@@ -61,6 +74,10 @@ class Preprocessor:
             sample_sites = convert_to_sites(sites, columns.shape[1])
             combat = ComBat.fit(columns, covariates, sample_sites)
             combat.transform(columns, covariates, sample_sites)
+            # A sample that ComBat left unadjusted would make a site's indicator look variable.
+            if combat.sites:
+                harmonized = columns[:, np.isin(sample_sites.astype(str), combat.sites)]
+                varies &= harmonized.std(axis=1, ddof=1) > COLLINEARITY_TOLERANCE * scale
         if len(covariates):
             slopes = fit_slopes(columns, covariates)
             slopes[~find_adjustable_columns(columns, covariates)] = 0
@@ -72,7 +89,12 @@ class Preprocessor:
         mean, scale = columns.mean(axis=1), np.where(varies, scale, np.inf)
         encodings = feature_encoding, confound_encoding
         fitted = cls(*encodings, scaler, combat, slopes, mean, scale, features.cell_format)
-        return fitted, fitted._standardize(columns)
+        fitted._standardize(columns)
+        if clip:
+            lows = columns.min(axis=1, initial=-MAX_NEW_Z_SCORE)
+            highs = columns.max(axis=1, initial=MAX_NEW_Z_SCORE)
+            fitted = replace(fitted, limits=np.column_stack([lows, highs]))
+        return fitted, columns
 
     @property
     def unadjusted_features(self) -> list[str]:
@@ -83,7 +105,9 @@ class Preprocessor:
         indices = np.flatnonzero(self.get_varying_mask() & ~is_adjusted)
         return [self.features.names[index] for index in indices]
 
-    def transform(self, features: Table, confounds: Table, sites: Any = None) -> Floats:
+    def transform(
+        self, features: ParsedColumns, confounds: ParsedColumns, sites: Any = None
+    ) -> Floats:
         """Return the standardized (columns, samples) of new samples."""
         columns = self.features.transform(features)
         covariates = self.confounds.transform(confounds)
@@ -93,7 +117,8 @@ class Preprocessor:
             self.combat.transform(columns, covariates, sample_sites)
         if len(covariates):
             columns -= compute_effects(self.slopes, covariates)
-        return self._standardize(columns)
+        self._standardize(columns)
+        return columns if self.limits is None else columns.clip(*self.limits.T[:, :, None])
 
     def get_varying_mask(self) -> Mask:
         """Return which features are not constant."""
@@ -111,12 +136,12 @@ class Preprocessor:
             self.mean[columns],
             self.scale[columns],
             self.cell_format,
+            None if self.limits is None else self.limits[columns],
         )
 
-    def _standardize(self, columns: Floats) -> Floats:
+    def _standardize(self, columns: Floats) -> None:
         columns -= self.mean[:, None]
         columns /= self.scale[:, None]
-        return columns
 
 
 def _compute_standard_deviations(columns: Floats, encoding: Encoding) -> Floats:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
@@ -22,7 +23,7 @@ _NUMERIC_KINDS = "biuf"
 
 
 @dataclass(frozen=True)
-class Table:
+class ParsedColumns:
     """Missing values are NaN in `numbers` and None in `texts`."""
 
     names: list[str]
@@ -30,21 +31,31 @@ class Table:
     texts: dict[str, np.ndarray]
     cell_format: CellFormat
 
-    def select(self, columns: Indices) -> "Table":
+    def select(self, columns: Indices) -> "ParsedColumns":
         names = [self.names[column] for column in columns.tolist()]
         texts = {name: self.texts[name] for name in names if name in self.texts}
-        return Table(names, self.numbers[columns], texts, self.cell_format)
+        return ParsedColumns(names, self.numbers[columns], texts, self.cell_format)
 
     def get_categories(self) -> dict[str, list[str]]:
         """Return the sorted categories of each categorical column."""
         return {name: sorted(set(cells) - {None}) for name, cells in self.texts.items()}
 
-    def take_rows(self, rows: Indices) -> "Table":
+    def take_rows(self, rows: Indices) -> "ParsedColumns":
         texts = {name: cells[rows] for name, cells in self.texts.items()}
-        return Table(self.names, self.numbers.take(rows, axis=1), texts, self.cell_format)
+        return ParsedColumns(self.names, self.numbers.take(rows, axis=1), texts, self.cell_format)
 
 
-def convert_to_table(X: np.ndarray | pd.DataFrame, names: Sequence[str]) -> Table:
+Table = ParsedColumns
+
+
+def convert_data_frame(X: Any) -> Any:
+    """Return a data frame of any library as a pandas DataFrame, and anything else unchanged."""
+    if isinstance(X, pd.DataFrame) or not nw.dependencies.is_into_dataframe(X):
+        return X
+    return nw.from_native(X, eager_only=True).to_pandas()
+
+
+def convert_to_table(X: np.ndarray | pd.DataFrame, names: Sequence[str]) -> ParsedColumns:
     """Parse training data, and infer each column's type and the format of its cells."""
     names = list(names)
     numbers, other_columns = _split_numeric_columns(X, names, set())
@@ -69,7 +80,7 @@ def convert_to_table(X: np.ndarray | pd.DataFrame, names: Sequence[str]) -> Tabl
         # New data may have a censored cell in any column, and its value follows from the range.
         ranges = _compute_ranges(numbers, names, texts) | dict(cell_format.ranges)
         cell_format = replace(cell_format, ranges=ranges)
-    return Table(names, numbers, texts, cell_format)
+    return ParsedColumns(names, numbers, texts, cell_format)
 
 
 def parse_new_samples(
@@ -77,7 +88,7 @@ def parse_new_samples(
     names: list[str],
     categories: Mapping[str, list[str]],
     cell_format: CellFormat,
-) -> Table:
+) -> ParsedColumns:
     """Parse new data with the column types, spellings and cell format of the training data."""
     has_codes = cell_format.sentinels or cell_format.missing or cell_format.censored
     parsed_names = {*names} if has_codes else {*categories, *cell_format.percent_columns}
@@ -92,7 +103,7 @@ def parse_new_samples(
         else:
             numbers[index] = _cast_to_floats(cells, name)
     _check_finite(numbers, names)
-    return Table(names, numbers, texts, cell_format)
+    return ParsedColumns(names, numbers, texts, cell_format)
 
 
 def convert_to_sites(
@@ -102,7 +113,7 @@ def convert_to_sites(
     if sites is None or np.shape(sites) != (n_samples,):
         found = "None" if sites is None else f"shape {np.shape(sites)}"
         raise InputError(f"sites must give the site of each of {n_samples} samples; got {found}.")
-    cells = pd.Series(sites).to_numpy(dtype=object, na_value=None)
+    cells = pd.Series(np.asarray(sites, dtype=object)).to_numpy(dtype=object, na_value=None)
     if training_sites is None:
         return _format_cells(cells)
     return parse_categorical_column(cells, training_sites)
