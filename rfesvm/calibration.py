@@ -66,7 +66,7 @@ class Calibration:
         chi_square = 2 * len(margins) * (entr(targets.mean(axis=0)).sum() - loss)
         if groups is not None:
             residuals = targets - softmax(slope * margins + intercepts, axis=1)
-            chi_square /= _estimate_design_effect((residuals * margins).sum(axis=1), groups)
+            chi_square /= estimate_design_effect((residuals * margins).sum(axis=1), groups)
         shrinkage = (THRESHOLD_CHI_SQUARE / max(chi_square, THRESHOLD_CHI_SQUARE)) ** 2
         slope = max(slope * (1 - shrinkage), _MIN_SLOPE)
         _, intercepts, _ = fit_parameters(slope, slope)
@@ -148,7 +148,7 @@ def _minimize_log_loss(
     return float(result.x[0]), result.x[1:], float(result.fun)
 
 
-def _estimate_design_effect(scores: Floats, groups: Any) -> float:
+def estimate_design_effect(scores: Floats, groups: Any) -> float:
     """Return the factor, at least 1, by which dependence within groups inflates the variance."""
     group_sums = np.bincount(pd.factorize(np.asarray(groups))[0], weights=scores)
     independent = np.square(scores).sum()

@@ -1,6 +1,8 @@
 from dataclasses import replace
 
 import numpy as np
+import polars
+import pyarrow
 import pytest
 from sklearn.svm import SVC
 
@@ -113,7 +115,8 @@ def test_predict_harmonized_model_reads_sites_from_argument_or_column():
 
     assert model.find_unseen_sites(["North", "west", None]) == ["west"]
     unharmonized = replace(model, preprocessor=replace(model.preprocessor, combat=None))
-    unseen = model.decision_function(frame.assign(site="west"))
+    with pytest.warns(UserWarning, match="the site 'west'"):
+        unseen = model.decision_function(frame.assign(site="west"))
     np.testing.assert_array_equal(unseen, unharmonized.decision_function(features))
     assert not np.allclose(unseen, expected)
     with pytest.raises(InputError, match="pass sites, or a DataFrame with the column 'site'"):
@@ -151,3 +154,11 @@ def test_predict_saved_model_accepts_single_row(model, model_path, frame, column
     row = frame.iloc[[0]].assign(**columns)
     expected = model.decision_function(row)
     assert load_model(model_path).decision_function(row) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("convert", [polars.from_pandas, pyarrow.Table.from_pandas])
+def test_decision_function_other_data_frame_matches_columns_by_name(model, frame, convert):
+    reversed_frame = convert(frame.iloc[:, ::-1])
+    np.testing.assert_array_equal(
+        model.decision_function(reversed_frame), model.decision_function(frame)
+    )

@@ -21,12 +21,9 @@ N_FEATURES = 200
 Noise = tuple[np.ndarray, np.ndarray, dict[str, Any]]
 
 
-def draw_independent(rng: np.random.Generator, class_sizes: list[int], kind: str = "") -> Noise:
+def draw_independent(rng: np.random.Generator, class_sizes: list[int]) -> Noise:
     y = np.repeat(np.arange(len(class_sizes)), class_sizes)
-    if kind == "categorical":
-        return rng.choice(list("abcd"), (len(y), 30), p=[0.7, 0.2, 0.06, 0.04]), y, {}
-    X = rng.normal(size=(len(y), N_FEATURES))
-    return (X > 1.55).astype(float) if kind == "sparse" else X, y, {}
+    return rng.normal(size=(len(y), N_FEATURES)), y, {}
 
 
 def draw_subjects(rng: np.random.Generator) -> Noise:
@@ -56,39 +53,97 @@ def draw_confounded(rng: np.random.Generator) -> Noise:
     return np.hstack([age, X]), rng.random(120) < expit(3 * age[:, 0]), {"confounds": ["f0"]}
 
 
+def draw_visits(
+    rng: np.random.Generator,
+    class_sizes: tuple[int, int] = (30, 30),
+    n_visits: tuple[int, int] = (1, 4),
+    correlation: float = 0.3,
+    missing_fraction: float = 0.0,
+) -> Noise:
+    """Subjects whose number of samples, and whose missing values, depend on their class."""
+    classes = np.repeat([0, 1], class_sizes)
+    groups = np.repeat(np.arange(len(classes)), np.take(n_visits, classes))
+    X = np.sqrt(correlation) * rng.normal(size=(len(classes), N_FEATURES))[groups]
+    X += np.sqrt(1 - correlation) * rng.normal(size=X.shape)
+    X[(rng.random(X.shape) < missing_fraction) & (classes[groups, None] == 1)] = np.nan
+    return X, classes[groups], {"groups": groups}
+
+
+def draw_needless_groups(rng: np.random.Generator) -> Noise:
+    groups = np.repeat(np.arange(40), rng.geometric(0.25, 40))
+    X = rng.normal(size=(len(groups), N_FEATURES))
+    return X, rng.permutation(len(groups)) % 4 == 0, {"groups": groups}
+
+
+def draw_continuous(rng: np.random.Generator) -> Noise:
+    X, y, design = draw_visits(rng)
+    outcomes = np.exp(rng.normal(size=60))[design["groups"]] * (1 + 3 * y)
+    return X, outcomes, design | {"task": "regression"}
+
+
+# Monotonic maps of a standard normal feature, which keep NaN.
+DISTRIBUTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "skewed": lambda X: np.exp(1.5 * X),
+    "counts": lambda X: np.floor(np.exp(X - 0.3)),
+    "binary, 6% ones": lambda X: np.heaviside(X - 1.55, 0),
+}
+
 DESIGNS: dict[str, Callable[[np.random.Generator], Noise]] = {
-    "60 × 200, balanced": partial(draw_independent, class_sizes=[30, 30]),
-    "60 × 200, classes 4 to 1": partial(draw_independent, class_sizes=[48, 12]),
-    "the same, binary features with 6% ones": partial(
-        draw_independent, class_sizes=[48, 12], kind="sparse"
+    "60 samples, balanced": partial(draw_independent, class_sizes=[30, 30]),
+    "60 samples, classes 4 to 1": partial(draw_independent, class_sizes=[48, 12]),
+    "60 samples, five classes": partial(draw_independent, class_sizes=[12] * 5),
+    "30 subjects with 1 to 5 samples": draw_subjects,
+    "30 subjects; half change class": draw_changing_subjects,
+    "30 controls once, 30 cases four times": draw_visits,
+    "12 controls once, 48 cases four times": partial(draw_visits, class_sizes=(12, 48)),
+    "40 needless groups of mixed classes": draw_needless_groups,
+    "one class 60% missing": partial(
+        draw_visits, class_sizes=(20, 40), n_visits=(1, 1), missing_fraction=0.6
     ),
-    "the same, 30 categorical features with rare levels": partial(
-        draw_independent, class_sizes=[48, 12], kind="categorical"
+    "the same, four samples per subject": partial(
+        draw_visits, class_sizes=(20, 40), n_visits=(4, 4), missing_fraction=0.6
     ),
-    "60 × 200, five classes": partial(draw_independent, class_sizes=[12] * 5),
-    "30 subjects with 1 to 5 samples each": draw_subjects,
-    "30 subjects × 2 visits × 2 samples; half change class": draw_changing_subjects,
-    "120 × 200, three sites that differ in mean, variance and prevalence": draw_sites,
-    "120 × 200, features and class follow a confound": draw_confounded,
+    "three unequal sites": draw_sites,
+    "features and class follow a confound": draw_confounded,
+    "a skewed outcome, one or four samples": draw_continuous,
 }
 
 
-def has_discovery(noise: Noise) -> bool:
+def compute_evidence(noise: Noise, distribution: str | None = None) -> pd.DataFrame:
     X, y, design = noise
-    table, _ = compute_feature_evidence(pd.DataFrame(X).add_prefix("f"), y, **design)
-    return bool((table["q_value"] < SIGNIFICANCE_LEVEL).any())
+    frame = pd.DataFrame(X if distribution is None else DISTRIBUTIONS[distribution](X))
+    frame = frame.add_prefix("f")
+    if "confounds" in design:
+        frame["f0"] = X[:, 0]
+    return compute_feature_evidence(frame, y, **design)[0]
+
+
+def has_discovery(noise: Noise, distribution: str | None = None) -> bool:
+    return bool((compute_evidence(noise, distribution)["q_value"] < SIGNIFICANCE_LEVEL).any())
+
+
+def draw_categories(rng: np.random.Generator) -> Noise:
+    X = rng.choice(list("abcd"), (60, 30), p=[0.7, 0.2, 0.06, 0.04])
+    return X, np.arange(60) < 12, {}
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=500, help="data sets per design")
+    parser.add_argument("--sets", type=int, default=200, help="data sets per cell")
     n_sets = parser.parse_args(argv).sets
-    rows = []
+    rng, rows = np.random.default_rng(0), []
+
+    def measure_rate(draw_noise: Callable[..., Noise], distribution: str | None = None) -> str:
+        discoveries = [has_discovery(draw_noise(rng), distribution) for _ in range(n_sets)]
+        return f"{np.mean(discoveries):.1%}"
+
     for name, draw_noise in DESIGNS.items():
-        rng = np.random.default_rng(0)
-        rate = np.mean([has_discovery(draw_noise(rng)) for _ in range(n_sets)])
-        rows.append({f"Noise, {n_sets} sets each": name, "Any q < 0.05": f"{rate:.1%}"})
+        rates = {kind: measure_rate(draw_noise, kind) for kind in DISTRIBUTIONS}
+        rows.append({f"Noise, {n_sets} sets each": name} | rates)
     print(format_table(rows))
+    print(
+        "30 categorical features with rare levels, classes 4 to 1:", measure_rate(draw_categories)
+    )
 
 
 if __name__ == "__main__":

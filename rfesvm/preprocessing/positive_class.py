@@ -45,19 +45,23 @@ def get_default_positive_class(classes: Sequence[Any]) -> Any:
     return first if _score_control(second, first) > _score_control(first, second) else second
 
 
+def is_control_class(name: str) -> bool:
+    """Whether `name` is that of a control group, such as "HC" or "healthy controls"."""
+    return bool(_CONTROL_WORDS.intersection(_split_words(name))) or any(
+        substring in name for substring in _CONTROL_SUBSTRINGS
+    )
+
+
 def _score_control(name: str, other_name: str) -> int:
     """Return 2 for a control, 1 for a negation or a mild condition, -1 for a negated control."""
     name, other_name = (unicodedata.normalize("NFKC", text).strip() for text in (name, other_name))
     words, other_words = _split_words(name), _split_words(other_name)
-    is_control = bool(_CONTROL_WORDS.intersection(words)) or any(
-        substring in name for substring in _CONTROL_SUBSTRINGS
-    )
     is_negated = (
         bool(_NEGATIONS.intersection(words))
         or name.endswith(("-", "−", "(-)"))
         or "".join(words) in [prefix + "".join(other_words) for prefix in _NEGATING_PREFIXES]
     )
-    if is_control:
+    if is_control_class(name):
         # "negative control" is a control; "not healthy" is the opposite of one.
         return -1 if name.startswith(("非", "不")) or words[:1] in (["non"], ["not"]) else 2
     return 1 if is_negated or _MILD_WORDS.intersection(words) else 0

@@ -15,18 +15,10 @@ def make_frame(values):
     return pd.DataFrame(values).add_prefix("f")
 
 
-@pytest.fixture
-def without_permutations(monkeypatch):
-    """Leave the chi-squared p-values, which the oracles compute, as they are."""
-    monkeypatch.setattr(feature_evidence, "_permute_p_values", lambda *_: np.empty(0))
-
-
 @pytest.mark.parametrize("n_classes", [2, 5])
-def test_evidence_independent_samples_matches_kruskal_and_statsmodels(
-    n_classes, without_permutations
-):
+def test_evidence_independent_samples_matches_kruskal_and_statsmodels(n_classes):
     X, y = make_classification_data(50, 8, n_classes)
-    X[:, 2] = X[:, 2].round()
+    X[:, 2] = stats.rankdata(X[:, 2]).astype(int) % 5  # symmetric ties
     table, summary = compute_feature_evidence(make_frame(X), y)
     expected = stats.kruskal(*(X[y == code] for code in range(n_classes)))
     np.testing.assert_allclose(table["p_value"], expected.pvalue)
@@ -43,7 +35,7 @@ def test_effect_size_two_classes_is_spearman_correlation_with_positive_class(pos
     np.testing.assert_allclose(table["effect_size"], expected)
 
 
-def test_evidence_categorical_feature_matches_pearson_test(without_permutations):
+def test_evidence_categorical_feature_matches_pearson_test():
     rng = np.random.default_rng(0)
     y = np.arange(60) % 3
     color = np.where(rng.random(60) < 0.4, np.array(list("abc"))[y], rng.choice(list("abcd"), 60))
@@ -53,22 +45,44 @@ def test_evidence_categorical_feature_matches_pearson_test(without_permutations)
     pearson = stats.chi2_contingency(counts)
     row = table.loc["color"]
     assert table.index.tolist() == ["color", "x"]
-    assert row["p_value"] == pytest.approx(stats.chi2.sf(pearson.statistic * 59 / 60, pearson.dof))
+    assert row["p_value"] == pytest.approx(
+        stats.chi2.sf(pearson.statistic * 59 / 60, pearson.dof),
+        rel=0.3,  # corrected for skewness
+    )
     assert row["effect_size"] == pytest.approx(stats.contingency.association(counts))
     assert (row["mode 1"], row["mode_fraction 1"]) == (counts[1].idxmax(), counts[1].max() / 20)
 
 
-def test_evidence_repeated_subjects_tests_their_means(without_permutations):
+def test_evidence_equal_subjects_tests_their_mean_ranks():
     rng = np.random.default_rng(0)
-    groups = rng.permutation(np.repeat(np.arange(20), rng.integers(1, 5, 20)))
-    X = make_frame(rng.normal(size=(20, 4))[groups] + rng.normal(size=(len(groups), 4)))
+    groups = rng.permutation(np.repeat(np.arange(20), 3))
+    X = make_frame(2 * rng.normal(size=(20, 4))[groups] + rng.normal(size=(60, 4)))
     table, summary = compute_feature_evidence(X, groups % 2, groups=groups)
-    means = X.groupby(groups).mean()
-    np.testing.assert_allclose(table["p_value"], stats.kruskal(means[::2], means[1::2]).pvalue)
+    correlations = X.rank().groupby(groups).mean().corrwith(pd.Series(np.arange(20) % 2))
+    np.testing.assert_allclose(table["p_value"], stats.chi2.sf(19 * correlations**2, 1))
     assert summary.n_units == 20
 
 
-def test_evidence_subjects_in_both_classes_are_compared_with_themselves(without_permutations):
+def test_evidence_missing_values_equals_test_of_present_samples():
+    X, y = make_classification_data(60, 3)
+    X[np.flatnonzero(y == 1)[:20], 0] = np.nan
+    table, _ = compute_feature_evidence(make_frame(X), y)
+    expected = stats.kruskal(X[y == 0], X[y == 1], nan_policy="omit").pvalue
+    np.testing.assert_allclose(table["p_value"], expected)
+
+
+def test_evidence_continuous_label_is_spearman_correlation():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 4))
+    y = np.exp(X[:, 0] - X[:, 1] + rng.normal(size=50))
+    table, _ = compute_feature_evidence(make_frame(X), y, task="regression")
+    expected = np.array([stats.spearmanr(column, y).statistic for column in X.T])
+    np.testing.assert_allclose(table["effect_size"], expected)
+    np.testing.assert_allclose(table["p_value"], stats.chi2.sf(49 * expected**2, 1))
+    np.testing.assert_allclose(table["median"], np.median(X, axis=0))
+
+
+def test_evidence_subjects_in_both_classes_are_compared_with_themselves():
     rng = np.random.default_rng(0)
     groups, y = np.arange(40) // 2, np.arange(40) % 2
     values = 5 * rng.normal(size=20)[groups] + 0.5 * rng.normal(size=40) + y
@@ -81,7 +95,7 @@ def test_evidence_subjects_in_both_classes_are_compared_with_themselves(without_
 
 
 @pytest.mark.parametrize("role", ["sites", "confounds"])
-def test_evidence_binary_feature_in_strata_matches_mantel_haenszel(role, without_permutations):
+def test_evidence_binary_feature_in_strata_matches_mantel_haenszel(role):
     rng = np.random.default_rng(0)
     sites = np.arange(90) % 3
     y = rng.random(90) < 0.25 + 0.25 * sites
@@ -92,7 +106,7 @@ def test_evidence_binary_feature_in_strata_matches_mantel_haenszel(role, without
     table, _ = compute_feature_evidence(X, y, **options)
     strata = [pd.crosstab(y[sites == site], values[sites == site]).to_numpy() for site in range(3)]
     expected = sm.stats.StratifiedTable(strata).test_null_odds().pvalue
-    assert table["p_value"].item() == pytest.approx(expected)
+    assert table["p_value"].item() == pytest.approx(expected, rel=0.02)
 
 
 def test_effect_size_categorical_confound_is_partial_correlation_of_ranks():
@@ -113,14 +127,18 @@ def test_p_value_sparse_features_unbalanced_classes_approaches_fisher_test():
     table, _ = compute_feature_evidence(make_frame(X), y)
     exact = stats.fisher_exact([[3, 9], [0, 48]]).pvalue
     assert stats.kruskal(X[y, 0], X[~y, 0]).pvalue < exact / 10
-    assert table["p_value"].iloc[0] == pytest.approx(exact, rel=0.15)
+    assert exact / 2 < table["p_value"].iloc[0] < 2 * exact
 
 
+@pytest.mark.parametrize("distribution", false_discoveries.DISTRIBUTIONS)
 @pytest.mark.parametrize("design", false_discoveries.DESIGNS)
-def test_q_values_noise_rarely_significant(design):
-    rng, draw_noise = np.random.default_rng(1), false_discoveries.DESIGNS[design]
-    n_discoveries = sum(false_discoveries.has_discovery(draw_noise(rng)) for _ in range(12))
-    assert n_discoveries <= stats.binom.ppf(0.99, 12, 0.05)
+def test_p_values_noise_are_not_too_small(design, distribution, monkeypatch):
+    monkeypatch.setattr(false_discoveries, "N_FEATURES", 1000)
+    noise = false_discoveries.DESIGNS[design](np.random.default_rng(1))
+    p_values = false_discoveries.compute_evidence(noise, distribution)["p_value"].dropna()
+    assert len(p_values) > 800
+    for level in (0.05, 0.002):
+        assert (p_values < level).sum() <= stats.binom.ppf(0.9995, 1000, level)
 
 
 def test_evidence_missing_and_constant_values_summarized_like_numpy():

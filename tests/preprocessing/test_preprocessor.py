@@ -12,6 +12,7 @@ from tests.preprocessing.tables import (
     fit_preprocessor,
     make_clinical_table,
     preprocess_with_pandas,
+    split_table,
 )
 
 
@@ -118,3 +119,19 @@ def test_confound_removal_continuous_noise_is_always_adjusted():
     features, confound = frame[list("abcd")], frame[["e"]]
     residuals = features - LinearRegression().fit(confound, features).predict(confound)
     np.testing.assert_allclose(output, residuals / residuals.std(), atol=1e-10)
+
+
+@pytest.mark.parametrize("counts", [(15, 14, 1), (29, 1)])
+def test_fit_site_indicator_beside_single_sample_site_is_constant(counts):
+    sites = np.repeat(np.arange(len(counts)), counts)
+    frame = pd.DataFrame({"indicator": sites == 0, "code": sites, "x": np.arange(30) % 7}) * 1.0
+    preprocessor, _ = fit_preprocessor(frame, sites=sites, scaling="blended")
+    assert preprocessor.get_varying_mask().tolist() == [False, False, True]
+
+
+def test_transform_clip_bounds_new_values_by_training_range_or_four():
+    frame = pd.DataFrame({"even": np.arange(50.0), "spike": np.eye(50)[0]})
+    preprocessor, output = fit_preprocessor(frame, clip=True)
+    new = pd.DataFrame({"even": [1e6, -1e6, 3.0], "spike": [1e6, -1e6, 0.0]})
+    expected = [[4, -4, output["even"][3]], [output["spike"][0], -4, output["spike"][1]]]
+    np.testing.assert_allclose(preprocessor.transform(*split_table(new)), expected)
