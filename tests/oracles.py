@@ -1,4 +1,4 @@
-"""Reference results computed without rfesvm: brute-force SVC refits and the KKT conditions."""
+"""Reference results computed without rfesvm: brute-force LIBSVM refits and the KKT conditions."""
 
 import warnings
 from itertools import combinations
@@ -8,7 +8,7 @@ from scipy.stats import norm, rankdata
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 # A decision value closer to 0 may have either sign: LIBSVM's own error is this large.
 BOUNDARY_TOLERANCE = 0.005
@@ -41,6 +41,36 @@ def compute_refit_decisions(Z, y, splits, kernel="linear", gamma=None, **svc_par
         parts = [svc.fit(Z[train], y[train]).decision_function(Z[test]) for train, test in splits]
     values = np.concatenate(parts)
     return values[:, None] if values.ndim == 1 else -values
+
+
+def compute_svr_predictions(Z, y, splits, kernel="linear", **svr_parameters):
+    """Return the held-out predictions of one SVR per split, with the midpoint of a free intercept.
+
+    LIBSVM takes an end of that interval when rounding leaves a β just inside its bound.
+    """
+    defaults = {"gamma": "auto", "coef0": float(kernel == "poly"), "tol": 1e-6, "max_iter": 10**6}
+    svr, parts = SVR(kernel=kernel, **defaults | svr_parameters), []
+    for train, test in splits:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            predictions = svr.fit(Z[train], y[train]).predict(Z)
+        # The loss is flat between the two middle ends of the samples' tubes.
+        ends = np.add.outer(y[train] - predictions[train], [-svr.epsilon, svr.epsilon])
+        parts.append(predictions[test] + (np.median(ends) if kernel != "sigmoid" else 0))
+    return np.concatenate(parts)
+
+
+def compute_svr_kkt_violation(Z, y, C, epsilon, coef, intercept, kernel):
+    """Return the largest violation of the optimality conditions by an ε-SVR."""
+    parameters = {"gamma": 1 / Z.shape[1], "degree": 3, "coef0": 1}
+    errors = y - pairwise_kernels(Z, metric=kernel, filter_params=True, **parameters) @ coef
+    errors -= intercept
+    is_nonzero = np.abs(coef) > 1e-9 * np.abs(coef).max()
+    return max(
+        abs(coef.sum()) / C,
+        np.abs(coef).max() / C - 1,
+        (np.abs(errors) - epsilon)[np.abs(coef) < C * (1 - 1e-9)].max(initial=0),
+        (epsilon - errors * np.sign(coef))[is_nonzero].max(initial=0),
+    )
 
 
 def compute_accuracy_bounds(decisions, y):

@@ -1,11 +1,11 @@
-"""`backend=sklearn`: scikit-learn's SVC, through its public API."""
+"""`backend=sklearn`: scikit-learn's SVC and SVR, through its public API."""
 
 import warnings
 
 import numpy as np
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 from rfesvm.core.arrays import Floats
 from rfesvm.core.kernels import Kernel
@@ -19,7 +19,7 @@ class SklearnBackend(RefitBackend):
     Parameters
     ----------
     tol : float, default=1e-5
-        SVC's stopping tolerance.
+        The stopping tolerance.
     max_iter : int, default=1_000_000
         The maximum number of iterations of one fit.
     """
@@ -35,13 +35,24 @@ class SklearnBackend(RefitBackend):
         self, gram: Floats | None, X: Floats, signs: Floats, costs: Floats, kernel: Kernel
     ) -> Floats:
         """Return α times the sign for each sample."""
-        svc = SVC(kernel="precomputed", tol=self.tol, max_iter=self.max_iter)
+        return self._fit_model(SVC(), gram, signs > 0, costs)
+
+    def solve_regression(
+        self, gram: Floats | None, X: Floats, y: Floats, C: float, epsilon: float, kernel: Kernel
+    ) -> Floats:
+        """Return α − α* for each sample."""
+        return self._fit_model(SVR(C=C, epsilon=epsilon), gram, y, None)
+
+    def _fit_model(
+        self, model: SVC | SVR, gram: Floats | None, y: np.ndarray, weights: Floats | None
+    ) -> Floats:
+        model.kernel, model.tol, model.max_iter = "precomputed", self.tol, self.max_iter
         with (
             config_context(assume_finite=True, skip_parameter_validation=True),
             # RefitBackend checks the KKT conditions, and raises if max_iter was too low.
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         ):
-            svc.fit(gram, signs > 0, sample_weight=costs)
-        coef = np.zeros(len(signs))
-        coef[svc.support_] = svc.dual_coef_[0]
+            model.fit(gram, y, sample_weight=weights)
+        coef = np.zeros(len(y))
+        coef[model.support_] = model.dual_coef_[0]
         return coef

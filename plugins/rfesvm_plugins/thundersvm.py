@@ -1,5 +1,9 @@
 """`backend=thundersvm`: ThunderSVM's CPU build, or a GPU build from source."""
 
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
 import numpy as np
 
 from rfesvm.core.arrays import Floats
@@ -13,7 +17,7 @@ _KERNEL_NAMES = {"linear": "linear", "rbf": "rbf", "poly": "polynomial"}
 
 
 class ThunderSVMBackend(RefitBackend):
-    """ThunderSVM's C-SVC. Only its dual coefficients are used: its intercept can be negated.
+    """ThunderSVM's C-SVC and ε-SVR. Its intercept is not used, as it can be negated.
 
     Parameters
     ----------
@@ -28,7 +32,6 @@ class ThunderSVMBackend(RefitBackend):
     # The library is not thread-safe.
     parallelism = "processes"
     needs_gram = False
-    is_single_precision = True
 
     def __init__(self, gpu_id: int = 0, tol: float = 1e-5, max_iter: int = 10_000) -> None:
         if isinstance(gpu_id, bool) or not isinstance(gpu_id, int | np.integer) or gpu_id < 0:
@@ -36,48 +39,61 @@ class ThunderSVMBackend(RefitBackend):
         self.gpu_id = int(gpu_id)
         self.tol = positive("backend.tol", tol)
         self.max_iter = int(np.ceil(positive("backend.max_iter", max_iter)))
-        _import_svc()
+        _import_library()
 
     def solve(
         self, gram: Floats | None, X: Floats, signs: Floats, costs: Floats, kernel: Kernel
     ) -> Floats:
         """Return α times the sign for each sample."""
+        is_positive = signs > 0
+        class_costs = [float(costs[~is_positive][0]), float(costs[is_positive][0])]
+        parameters = self._build_parameters(kernel, min(class_costs))
+        svc = _import_library().SVC(class_weight=dict(enumerate(class_costs)), **parameters)
+        # The signs depend on the first sample's class, so only the magnitudes are used.
+        return np.abs(_fit_model(svc, X, is_positive.astype(int))) * signs
+
+    def solve_regression(
+        self, gram: Floats | None, X: Floats, y: Floats, C: float, epsilon: float, kernel: Kernel
+    ) -> Floats:
+        """Return α − α* for each sample."""
+        svr = _import_library().SVR(C=C, epsilon=epsilon, **self._build_parameters(kernel, C))
+        return _fit_model(svr, X, y)
+
+    def _build_parameters(self, kernel: Kernel, min_cost: float) -> dict[str, Any]:
         if not kernel.is_convex:
             raise InputError(
                 "ThunderSVM hangs on the sigmoid kernel, and on poly with a negative coef0. "
                 "Use backend=native or backend=sklearn."
             )
-        is_positive = signs > 0
-        class_costs = [float(costs[~is_positive][0]), float(costs[is_positive][0])]
         # The library also hangs on a cost that underflows in float32.
-        if min(class_costs) < np.finfo(np.float32).tiny:
+        if min_cost < np.finfo(np.float32).tiny:
             raise unsolvable()
-        svc = _import_svc()(
-            kernel=_KERNEL_NAMES[kernel.name],
-            degree=int(kernel.degree),
-            gamma=kernel.gamma,
-            coef0=float(kernel.coef0),
-            class_weight=dict(enumerate(class_costs)),
-            tol=self.tol,
-            max_iter=self.max_iter,
-            gpu_id=self.gpu_id,
-            n_jobs=1,  # Its OpenMP threads slow down severely when cores are oversubscribed.
-        )
-        if svc.fit(X, is_positive.astype(int)) is None:
-            raise unsolvable()
-        # The signs depend on the first sample's class, so only the magnitudes are used.
-        alpha = np.zeros(len(signs))
-        alpha[svc.support_] = np.abs(svc.dual_coef_[0])
-        return alpha * signs
+        return {
+            "kernel": _KERNEL_NAMES[kernel.name],
+            "degree": int(kernel.degree),
+            "gamma": kernel.gamma,
+            "coef0": float(kernel.coef0),
+            "tol": self.tol,
+            "max_iter": self.max_iter,
+            "gpu_id": self.gpu_id,
+            "n_jobs": 1,  # Its OpenMP threads slow down severely when cores are oversubscribed.
+        }
 
 
-def _import_svc() -> type:
+def _fit_model(model: Any, X: Floats, y: np.ndarray) -> Floats:
+    if model.fit(X, y) is None:
+        raise unsolvable()
+    coef = np.zeros(len(y))
+    coef[model.support_] = model.dual_coef_[0]
+    return coef
+
+
+def _import_library() -> ModuleType:
     try:
-        from thundersvm import SVC
+        return import_module("thundersvm")
     except (ImportError, OSError) as error:
         raise InputError(
             f"backend=thundersvm needs the ThunderSVM library ({error}). On Linux x86-64, run "
             'this in rfesvm\'s directory: pip install ".[thundersvm]". For a GPU or another '
             "system, see docs/backends.md."
         ) from error
-    return SVC

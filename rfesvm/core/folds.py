@@ -1,4 +1,4 @@
-"""Cross-validation splits, fixed once for a search."""
+"""Seeds, stratified folds, and the cross-validation splits of a search."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,14 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.utils import check_random_state
 
 from rfesvm.core.arrays import Floats, Indices
+from rfesvm.core.target import ClassTarget, Target
 from rfesvm.errors import InputError
+
+_N_SEEDS = 2**32
 
 
 @dataclass(frozen=True)
 class KFold:
     """Stratified, shuffled k-fold cross-validation that never splits a group.
+
+    A continuous outcome is stratified by its quantiles.
 
     Attributes
     ----------
@@ -73,34 +79,51 @@ def _concatenate_splits(held: Sequence[Indices], removed: Sequence[Indices]) -> 
 NO_FOLDS = _concatenate_splits([], [])
 
 
+def draw_seed(random_state: Any) -> int:
+    """Return the seed of an int, or draw one from a RandomState or from NumPy's global one."""
+    if isinstance(random_state, Integral) and not isinstance(random_state, bool):
+        return int(random_state) % _N_SEEDS
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31))
+    raise InputError(f"random_state must be an int, a RandomState or None; got {random_state!r}.")
+
+
 def assign_stratified_folds(
-    y: Indices, groups: ArrayLike | None, n_splits: int, seed: int
+    strata: Indices, groups: ArrayLike | None, n_splits: int, seed: int | None
 ) -> Indices:
-    """Return each sample's fold index, stratified by class and constant within a group."""
+    """Return each sample's fold index, constant within a group. Without `seed`, do not shuffle."""
+    # Strata with fewer samples than folds, as narrow quantile bins, cannot be kept in proportion.
+    y = strata * (n_splits <= np.unique(strata, return_counts=True)[1].min())
     splitter_class = StratifiedKFold if groups is None else StratifiedGroupKFold
     fold_indices = np.empty(len(y), dtype=np.intp)
-    splits = splitter_class(n_splits, shuffle=True, random_state=seed).split(y, y, groups)
+    splits = splitter_class(n_splits, shuffle=seed is not None, random_state=seed).split(
+        y, y, groups
+    )
     for fold, (_, test) in enumerate(splits):
         fold_indices[test] = fold
     return fold_indices
 
 
-def make_folds(cv: Any, X: Floats, y: Indices, groups: Indices | None, seed: int) -> Folds:
+def make_folds(
+    cv: Any, X: Floats, target: Target | Indices, groups: Indices | None, seed: int
+) -> Folds:
     """Build the splits for "loo", "kfold", an int, a `KFold`, or any scikit-learn `cv` value."""
+    if isinstance(target, np.ndarray):  # Transitional.
+        target = ClassTarget.from_labels(target)
     if isinstance(cv, str) and cv not in ("loo", "kfold"):
         raise InputError(f"Unknown cv {cv!r}. Choose loo or kfold.")
     if isinstance(cv, str) and cv == "loo":
         if groups is None:
-            starts = np.arange(len(y) + 1)
+            starts = np.arange(len(target.y) + 1)
             return Folds(starts[:-1], starts, starts[:-1], starts)
         test_sets = _partition_indices(groups)
     elif isinstance(cv, str | KFold):
-        test_sets = _make_test_sets(cv if isinstance(cv, KFold) else KFold(), y, groups, seed)
+        test_sets = _make_test_sets(cv if isinstance(cv, KFold) else KFold(), target, groups, seed)
     elif groups is not None and (cv is None or isinstance(cv, Integral)):
         # scikit-learn's check_cv would ignore the groups, which leaks between folds.
-        test_sets = _make_test_sets(KFold() if cv is None else KFold(int(cv)), y, groups, seed)
+        test_sets = _make_test_sets(KFold() if cv is None else KFold(int(cv)), target, groups, seed)
     else:
-        return _convert_splitter(cv, X, y, groups)
+        return _convert_splitter(cv, X, target, groups)
     return _concatenate_splits(test_sets, test_sets)
 
 
@@ -109,22 +132,21 @@ def _partition_indices(labels: Indices) -> list[Indices]:
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 
 
-def _make_test_sets(cv: KFold, y: Indices, groups: Indices | None, seed: int) -> list[Indices]:
+def _make_test_sets(cv: KFold, target: Target, groups: Indices | None, seed: int) -> list[Indices]:
     for name, value, minimum in (("folds", cv.n_splits, 2), ("repeats", cv.n_repeats, 1)):
         if not isinstance(value, Integral) or value < minimum:
             raise InputError(f"kfold needs {minimum} or more {name}; got {value!r}.")
-    units = np.arange(len(y)) if groups is None else groups
-    n_splits = min(cv.n_splits, *(len(set(units[y == code])) for code in np.unique(y)))
-    return [
-        test
-        for repeat in range(cv.n_repeats)
-        for test in _partition_indices(assign_stratified_folds(y, groups, n_splits, seed + repeat))
-    ]
+    n_splits, test_sets = min(cv.n_splits, int(target.count_units(groups).min())), []
+    for repeat in range(cv.n_repeats):
+        folds = assign_stratified_folds(target.strata, groups, n_splits, (seed + repeat) % _N_SEEDS)
+        test_sets += _partition_indices(folds)
+    return test_sets
 
 
-def _convert_splitter(cv: Any, X: Floats, y: Indices, groups: Indices | None) -> Folds:
-    samples, held, removed = np.arange(len(y)), [], []
-    for train, test in check_cv(cv, y, classifier=True).split(X, y, groups):
+def _convert_splitter(cv: Any, X: Floats, target: Target, groups: Indices | None) -> Folds:
+    samples, held, removed = np.arange(len(target.y)), [], []
+    splitter = check_cv(cv, target.y, classifier=target.task == "classification")
+    for train, test in splitter.split(X, target.y, groups):
         train, test = samples[train], samples[test]
         if len(train) == 0 or len(np.unique(train)) < len(train):
             raise InputError("Each training set of cv must be non-empty, and list no sample twice.")

@@ -1,14 +1,16 @@
 """The data, labels, costs, kernel and folds that the candidates of one search share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from rfesvm.core.arrays import Floats, Indices
+from rfesvm.core.dual import Dual
 from rfesvm.core.folds import NO_FOLDS, Folds
 from rfesvm.core.kernels import Kernel
-from rfesvm.core.one_vs_one import compute_pair_signs
+from rfesvm.core.target import ClassTarget, Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +26,10 @@ class Problem:
         The preprocessed data, transposed so that each column is contiguous.
     starts : ndarray of shape (n_features + 1,)
         Feature ``f`` consists of ``columns[starts[f]:starts[f + 1]]``.
-    y : ndarray of shape (n_samples,)
-        Class codes from 0 to ``n_classes - 1``.
-    n_classes : int
-        The number of classes.
+    target : Target
+        The labels: classes, or a standardized continuous outcome.
     costs : ndarray of shape (n_samples,)
-        The upper bound of each α: C times the sample's class weight.
+        The upper bound of each |β|: C times the sample's class weight.
     kernel : Kernel
         The kernel and its parameters.
     folds : Folds
@@ -38,21 +38,41 @@ class Problem:
 
     columns: Floats
     starts: Indices
-    y: Indices
-    n_classes: int
+    target: Target
     costs: Floats
     kernel: Kernel
     folds: Folds = NO_FOLDS
+
+    def __init__(self, *values, **named):  # type: ignore[no-untyped-def]
+        # Transitional: also accepts (columns, starts, y, n_classes, ...).
+        if len(values) > 2 and isinstance(values[2], np.ndarray):
+            values = (*values[:2], ClassTarget(values[2], np.arange(values[3])), *values[4:])
+        vars(self).update(zip(self.__dataclass_fields__, values, strict=False), **named)
 
     @property
     def n_features(self) -> int:
         """The number of features."""
         return len(self.starts) - 1
 
-    @cached_property
+    @property
+    def y(self) -> np.ndarray:
+        """Class codes from 0 to ``n_classes - 1``, or the standardized continuous outcome."""
+        return self.target.y
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes. Only for classification."""
+        return cast(ClassTarget, self.target).n_classes
+
+    @property
     def signs(self) -> Floats:
-        """Labels of shape (n_pairs, n_samples): ±1 within each class pair, and 0 outside it."""
-        return compute_pair_signs(self.y, self.n_classes)
+        """Classes of shape (n_pairs, n_samples): ±1 within each class pair, and 0 outside it."""
+        return cast(ClassTarget, self.target).pair_signs
+
+    @cached_property
+    def dual(self) -> Dual:
+        """The dual problem of either task: `targets`, `min_beta`, `max_beta` and `epsilon`."""
+        return self.target.build_dual(self.costs)
 
     def with_costs(self, costs: Floats) -> "Problem":
         """Return a problem that shares everything with this one except the costs.
@@ -67,10 +87,7 @@ class Problem:
         Problem
             A shallow copy.
         """
-        # dataclasses.replace is several times slower, and would discard the cached signs.
-        problem = object.__new__(Problem)
-        vars(problem).update(vars(self), signs=self.signs, costs=costs)
-        return problem
+        return replace(self, costs=costs)
 
     def columns_of(self, features: Indices) -> Indices:
         """Return the column indices of a subset.

@@ -1,14 +1,14 @@
 """A base class that turns an SVM library into a backend by fitting each fold from scratch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from rfesvm.core.arrays import Floats, Indices, Mask
+from rfesvm.core.arrays import Floats, Indices
 from rfesvm.core.backend import Parallelism, Parent
+from rfesvm.core.dual import Dual, compute_intercept
 from rfesvm.core.kernels import Kernel
 from rfesvm.core.problem import Problem
 from rfesvm.core.sign_proof import prove_held_out_signs
@@ -22,8 +22,9 @@ MAX_KKT_VIOLATION = 0.05
 MAX_SKIPPABLE_FOLD_SIZE = 4
 # The number of fits that share one evaluation of the kernel.
 BATCH_SIZE = 32
-# With fewer samples, evaluating the kernel takes a negligible part of a fit's time.
-MIN_SINGLE_PRECISION_SAMPLES = 1000
+
+# The dual coefficients β, optionally with a function that maps samples to Σ βᵢ·k(xᵢ, x).
+Solution = Floats | tuple[Floats, Callable[[Floats], Floats]]
 
 
 def unsolvable() -> InputError:
@@ -41,7 +42,7 @@ def unsolvable() -> InputError:
 
 
 class RefitBackend(ABC):
-    """A backend for which a subclass implements only `solve`.
+    """A backend for which a subclass implements `solve`, and optionally `solve_regression`.
 
     This class computes the intercept, checks the KKT conditions, predicts, decomposes multiclass
     problems and skips the fits that cannot change a score.
@@ -52,19 +53,20 @@ class RefitBackend(ABC):
         Use "processes" if the library holds the GIL or is not thread-safe.
     needs_gram : bool, default=True
         If False, `solve` receives ``gram=None`` and no kernel matrix is stored.
-    is_single_precision : bool, default=False
-        Whether the library computes the kernel in float32. If so, and `needs_gram` is False, a
-        large RBF kernel is evaluated in float32 here too, which is several times faster.
     """
 
     parallelism: Parallelism = "threads"
     needs_gram = True
-    is_single_precision = False
+
+    @property
+    def supports_regression(self) -> bool:
+        """Whether the subclass implements `solve_regression`."""
+        return type(self).solve_regression is not RefitBackend.solve_regression
 
     @abstractmethod
     def solve(
         self, gram: Floats | None, X: Floats, signs: Floats, costs: Floats, kernel: Kernel
-    ) -> Floats:
+    ) -> Solution:
         """Fit a two-class C-SVC.
 
         Parameters
@@ -82,9 +84,38 @@ class RefitBackend(ABC):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            α times the sign.
+        ndarray of shape (n_samples,), or tuple
+            β: α times the sign. A library that evaluates kernels faster than NumPy may return
+            ``(β, evaluate)``, where ``evaluate(samples)`` is the decision function without its
+            intercept.
         """
+
+    def solve_regression(
+        self, gram: Floats | None, X: Floats, y: Floats, C: float, epsilon: float, kernel: Kernel
+    ) -> Solution:
+        """Fit an ε-SVR. A backend that does not override this supports only classification.
+
+        Parameters
+        ----------
+        gram : ndarray of shape (n_samples, n_samples) or None
+            The kernel matrix of `X`, or None if `needs_gram` is False.
+        X : ndarray of shape (n_samples, n_columns)
+            The preprocessed training samples.
+        y : ndarray of shape (n_samples,)
+            The standardized outcome. Its range exceeds ``2 * epsilon``.
+        C : float
+            The upper bound of each |β|.
+        epsilon : float
+            The half-width of the tube.
+        kernel : Kernel
+            The kernel, with a numeric `gamma`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), or tuple
+            β = α − α*, or a tuple as in `solve`.
+        """
+        raise InputError(f"The {type(self).__name__} backend supports only classification.")
 
     def fit(self, problem: Problem, features: Indices, previous: Parent | None) -> Parent:
         """Fit one feature subset on all samples.
@@ -103,9 +134,11 @@ class RefitBackend(ABC):
         Parent
             The fitted SVM.
         """
+        targets = problem.dual.targets
         if len(features) == 0:
-            return Parent(features, np.zeros_like(problem.signs), np.zeros(len(problem.signs)))
-        coef, intercept, _ = _SubsetFitter(self, problem, features).fit_batch(problem.signs)
+            return Parent(features, np.zeros_like(targets), np.zeros(len(targets)))
+        duals = [problem.dual.select_output(output) for output in range(len(targets))]
+        coef, intercept, _ = _SubsetFitter(self, problem, features).fit_batch(duals)
         return Parent(features, coef, intercept)
 
     def held_out(
@@ -126,14 +159,15 @@ class RefitBackend(ABC):
 
         Returns
         -------
-        ndarray of shape (n_candidates, n_held, n_pairs)
+        ndarray of shape (n_candidates, n_held, n_outputs)
             Decision values of the samples ``problem.folds.held``.
         """
-        decisions = np.empty((len(changes), len(problem.folds.held), len(problem.signs)))
+        decisions = np.empty((len(changes), len(problem.folds.held), problem.target.n_outputs))
         for candidate, change in enumerate(changes):
             fitter = _SubsetFitter(self, problem, parent.candidate(change))
-            for pair, signs in enumerate(problem.signs):
-                decisions[candidate, :, pair] = fitter.predict_held_out(signs, signs_only)
+            for output in range(problem.target.n_outputs):
+                dual = problem.dual.select_output(output)
+                decisions[candidate, :, output] = fitter.predict_held_out(dual, signs_only)
         return decisions
 
 
@@ -150,53 +184,46 @@ class _SubsetFitter:
         if not max_value < np.finfo(np.float32).max:
             raise unsolvable()
         self.gram = kernel.matrix(X, X) if backend.needs_gram else None
-        is_large_rbf = kernel.name == "rbf" and len(X) >= MIN_SINGLE_PRECISION_SAMPLES
-        self.dtype: Any = np.float32 if backend.is_single_precision and is_large_rbf else np.float64
 
-    def fit_batch(self, labels: Floats) -> tuple[Floats, Floats, Floats]:
-        """Fit each row of `labels`, in which 0 excludes a sample from training.
+    def fit_batch(self, duals: Sequence[Dual]) -> tuple[Floats, Floats, Floats]:
+        """Return each fit's coefficients, intercept, and decision values of all samples."""
+        coef, products = np.zeros((2, len(duals), len(self.X)))
+        needs_products = np.ones(len(duals), dtype=bool)
+        for index, dual in enumerate(duals):
+            train = np.flatnonzero(dual.min_beta < dual.max_beta)
+            solution = self._solve_dual(dual, train)
+            if isinstance(solution, tuple):
+                solution, evaluate = solution
+                products[index], needs_products[index] = evaluate(self.X), False
+            coef[index, train] = solution
+        products[needs_products] = self._multiply_kernel(coef[needs_products])
+        fits = zip(duals, coef, products, strict=True)
+        intercepts = np.array([_compute_intercept(*fit) for fit in fits])
+        return coef, intercepts, products + intercepts[:, None]
 
-        Return the coefficients, the intercepts, and the decision values of all samples.
-        """
-        coef = np.array([self._solve_dual(signs) for signs in labels])
-        if self.gram is None:
-            X = self.X.astype(self.dtype)
-            decisions = self.kernel.dot(X, X, coef.astype(self.dtype)).T
-        else:
-            decisions = coef @ self.gram
-        intercepts = np.array(
-            [
-                _compute_intercept(*fit, self.problem.costs)
-                for fit in zip(coef, labels, decisions, strict=True)
-            ]
-        )
-        return coef, intercepts, decisions + intercepts[:, None]
-
-    def predict_held_out(self, signs: Floats, signs_only: bool) -> Floats:
-        """Return one class pair's decision values for `problem.folds.held`."""
+    def predict_held_out(self, dual: Dual, signs_only: bool) -> Floats:
+        """Return one output's decision values for `problem.folds.held`."""
         folds = self.problem.folds
         if self.kernel.is_convex and len(folds.removed) <= MAX_SKIPPABLE_FOLD_SIZE * len(folds):
-            values, splits = self._skip_redundant_fits(signs, signs_only)
+            values, splits = self._skip_redundant_fits(dual, signs_only)
         else:
             values, splits = np.empty(len(folds.held)), list(folds)
         for start in range(0, len(splits), BATCH_SIZE):
             batch = splits[start : start + BATCH_SIZE]
-            labels = np.tile(signs, (len(batch), 1))
-            for fold_signs, (removed, _) in zip(labels, batch, strict=True):
-                fold_signs[removed] = 0
-            for decisions, (_, held_slice) in zip(self.fit_batch(labels)[2], batch, strict=True):
+            duals = [dual.exclude_samples(removed) for removed, _ in batch]
+            for decisions, (_, held_slice) in zip(self.fit_batch(duals)[2], batch, strict=True):
                 values[held_slice] = decisions[folds.held[held_slice]]
         return values
 
     def _skip_redundant_fits(
-        self, signs: Floats, signs_only: bool
+        self, dual: Dual, signs_only: bool
     ) -> tuple[Floats, Sequence[tuple[Indices, slice]]]:
         """Return the values that the fit on all samples implies, and the splits still to fit."""
-        folds, costs = self.problem.folds, self.problem.costs
-        (coef,), (intercept,), (decisions,) = self.fit_batch(signs[None])
-        # A sample with α = 0 does not affect the fit, if a free sample determines the intercept.
-        is_free = _find_free_samples(coef, costs)
-        affects_fit = coef != 0 if is_free.any() else signs != 0
+        folds, costs, signs = self.problem.folds, self.problem.costs, dual.targets
+        (coef,), (intercept,), (decisions,) = self.fit_batch([dual])
+        # A sample with β = 0 does not affect the fit, if a free sample determines the intercept.
+        is_free = np.equal(*_bound_residuals(dual, coef))
+        affects_fit = coef != 0 if is_free.any() else dual.min_beta < dual.max_beta
         # Each sample's leave-one-out sign where it is known, and else 0.
         known_signs = np.zeros(len(signs))
         if signs_only:
@@ -213,13 +240,16 @@ class _SubsetFitter:
                 splits.append((removed, held_slice))
         return values, splits
 
-    def _solve_dual(self, signs: Floats) -> Floats:
-        coef, train = np.zeros(len(signs)), np.flatnonzero(signs)
-        if abs(signs.sum()) < len(train):
-            gram = None if self.gram is None else self._get_block(train, train)
-            costs = self.problem.costs[train]
-            coef[train] = self.backend.solve(gram, self.X[train], signs[train], costs, self.kernel)
-        return coef
+    def _solve_dual(self, dual: Dual, train: Indices) -> Solution:
+        targets, costs = dual.targets[train], self.problem.costs[train]
+        # With one class, or with every sample inside the tube, the intercept alone has no loss.
+        if len(train) == 0 or np.ptp(targets) <= 2 * dual.epsilon:
+            return np.zeros(len(train))
+        gram, X = None if self.gram is None else self._get_block(train, train), self.X[train]
+        if self.problem.target.task == "classification":
+            return self.backend.solve(gram, X, targets, costs, self.kernel)
+        C = float(costs[0])
+        return self.backend.solve_regression(gram, X, targets, C, dual.epsilon, self.kernel)
 
     def _get_block(self, rows: Indices, columns: Indices) -> Floats:
         if self.gram is None:
@@ -230,21 +260,16 @@ class _SubsetFitter:
         return self.kernel.dot(self.X, self.X, coef).T if self.gram is None else coef @ self.gram
 
 
-def _find_free_samples(coef: Floats, costs: Floats) -> Mask:
-    alpha = np.abs(coef)
-    return (alpha > BOUND_TOLERANCE * alpha.max()) & (alpha < (1 - BOUND_TOLERANCE) * costs)
+def _bound_residuals(dual: Dual, coef: Floats) -> tuple[Floats, Floats]:
+    """Return `dual.bound_residuals` of the β that a library has rounded."""
+    is_zero = np.abs(coef) <= BOUND_TOLERANCE * np.abs(coef).max()
+    return dual.bound_residuals(np.where(is_zero, 0.0, coef / (1 - BOUND_TOLERANCE)))
 
 
-def _compute_intercept(coef: Floats, signs: Floats, products: Floats, costs: Floats) -> float:
+def _compute_intercept(dual: Dual, coef: Floats, products: Floats) -> float:
     """Return LIBSVM's intercept given `products` = Kβ, or raise if β is not optimal."""
-    is_training = signs != 0
-    if abs(signs.sum()) == is_training.sum():
-        return float(np.sign(signs.sum()))
-    # The intercept that would put each sample on its margin.
-    offsets, is_free = signs - products, _find_free_samples(coef, costs)
-    is_lower_bound = (np.abs(coef) < costs / 2) == (signs > 0)
-    lower = offsets[is_training & (is_free | is_lower_bound)].max(initial=-np.inf)
-    upper = offsets[is_training & (is_free | ~is_lower_bound)].min(initial=np.inf)
-    if not (lower - upper < MAX_KKT_VIOLATION and np.isfinite(lower - upper)):
+    lower, upper = _bound_residuals(dual, coef)
+    intercept, violation = compute_intercept(products - dual.targets, lower, upper)
+    if not (violation < MAX_KKT_VIOLATION and np.isfinite(intercept)):
         raise unsolvable()
-    return float(offsets[is_free].mean() if is_free.any() else (lower + upper) / 2)
+    return intercept

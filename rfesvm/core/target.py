@@ -8,12 +8,15 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 
 from rfesvm.core.arrays import Floats, Indices
-from rfesvm.core.one_vs_one import predict_by_vote
+from rfesvm.core.dual import Dual
+from rfesvm.core.one_vs_one import compute_pair_signs, predict_by_vote
 
 TaskName = Literal["classification", "regression"]
 
 _MAX_QUANTILE_BINS = 5
 _MIN_SAMPLES_PER_BIN = 10
+# Stands in for epsilon=0, so that the native solver can tell the tube's two edges apart.
+_MIN_EPSILON = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,24 @@ class Target(ABC):
     def design(self) -> Floats:
         """The (n_samples, n_columns) design matrix of the label, whose columns span a constant."""
 
+    @property
+    @abstractmethod
+    def n_outputs(self) -> int:
+        """The number of SVMs in one model, and of decision values for one sample."""
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The labels as the user wrote them."""
+        return self.decode_labels(self.y)
+
+    @abstractmethod
+    def build_dual(self, costs: Floats) -> Dual:
+        """Return the SVM's dual problem, given the upper bound of each |β|."""
+
+    def count_units(self, groups: Indices | None) -> Indices:
+        """Count the groups, or else the samples: in each class, or in all for regression."""
+        return np.array([len(self.y if groups is None else np.unique(groups))])
+
     @abstractmethod
     def decode_decisions(self, decisions: Floats) -> np.ndarray:
         """Convert (..., n_outputs) decision values to predictions in the encoding of `y`."""
@@ -54,10 +75,11 @@ class Target(ABC):
 
 @dataclass(frozen=True, eq=False)
 class ClassTarget(Target):
-    """Two or more classes. `y` indexes the sorted `classes`."""
+    """Two or more classes. `y` and `positive` index the sorted `classes`."""
 
     task = "classification"
     classes: np.ndarray
+    positive: int | None = None  # None with more than two classes
 
     @classmethod
     def from_labels(cls, labels: np.ndarray) -> Self:
@@ -71,10 +93,40 @@ class ClassTarget(Target):
 
     @cached_property
     def design(self) -> Floats:
-        return np.eye(len(self.classes))[self.y]
+        return np.eye(self.n_classes)[self.y]
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.pair_signs)
+
+    @cached_property
+    def class_counts(self) -> Indices:
+        return np.bincount(self.y, minlength=self.n_classes)
+
+    @cached_property
+    def pair_signs(self) -> Floats:
+        """Labels of shape (n_pairs, n_samples): ±1 within each class pair, and 0 outside it."""
+        return compute_pair_signs(self.y, self.n_classes)
+
+    def build_dual(self, costs: Floats) -> Dual:
+        limits = self.pair_signs * costs
+        return Dual(self.pair_signs, np.minimum(limits, 0.0), np.maximum(limits, 0.0), 0.0)
+
+    def count_units(self, groups: Indices | None) -> Indices:
+        if groups is None:
+            return self.class_counts
+        return np.array([len(np.unique(groups[self.y == code])) for code in range(self.n_classes)])
+
+    def compute_confusion_matrices(self, predicted: Indices) -> Indices:
+        """Count (..., true class, predicted class), given class codes of shape (..., n_samples)."""
+        return compute_confusion_matrices(self.y, predicted, self.n_classes)
 
     def decode_decisions(self, decisions: Floats) -> Indices:
-        return predict_by_vote(decisions, len(self.classes))
+        return predict_by_vote(decisions, self.n_classes)
 
     def decode_labels(self, encoded: np.ndarray) -> np.ndarray:
         return self.classes[encoded]
@@ -107,11 +159,28 @@ class ContinuousTarget(Target):
     def design(self) -> Floats:
         return np.column_stack([np.ones(len(self.y)), self.y - self.y.mean()])
 
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    def build_dual(self, costs: Floats) -> Dual:
+        limits, targets = np.array([costs], dtype=float), np.array([self.y], dtype=float)
+        return Dual(targets, -limits, limits, max(float(self.epsilon), _MIN_EPSILON))
+
     def decode_decisions(self, decisions: Floats) -> Floats:
         return decisions[..., 0]
 
     def decode_labels(self, encoded: np.ndarray) -> Floats:
         return self.center + self.scale * encoded
+
+
+def compute_confusion_matrices(y: Indices, predicted: Indices, n_classes: int) -> Indices:
+    """Count (..., true class, predicted class) from `y` (n,) and `predicted` (..., n)."""
+    batch_shape, n_cells = predicted.shape[:-1], n_classes * n_classes
+    cells = (y * n_classes + predicted).reshape(-1, len(y))
+    cells += n_cells * np.arange(len(cells))[:, None]
+    counts = np.bincount(cells.ravel(), minlength=len(cells) * n_cells)
+    return counts.reshape(*batch_shape, n_classes, n_classes)
 
 
 def build_target(labels: np.ndarray, task: TaskName) -> Target:

@@ -1,79 +1,102 @@
-"""Adapt scikit-learn's metric functions and scorers to `Metric`."""
+"""Resolve a value of `scoring`: a name, a `Metric`, or a scikit-learn metric function or scorer."""
 
 from collections.abc import Callable
 from functools import partial
 from inspect import signature
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from rfesvm.core.arrays import Floats, Indices
-from rfesvm.core.one_vs_one import compute_class_decisions, predict_by_vote
+from rfesvm.core.one_vs_one import compute_class_decisions
+from rfesvm.core.target import ClassTarget, Target, TaskName
 from rfesvm.errors import InputError
-from rfesvm.metrics.metric import Metric, Targets, load_metric
+from rfesvm.metrics.builtin import METRICS
+from rfesvm.metrics.metric import Metric
 
 
-def resolve_metric(scoring: str | Metric | Callable[..., float]) -> Metric:
+def resolve_metric(
+    scoring: str | Metric | Callable[..., float], task: TaskName = "classification"
+) -> Metric:
     """Return the `Metric` for a value of `scoring`. `RFESVM` documents the forms."""
-    if isinstance(scoring, Metric):
-        return scoring
-    if isinstance(scoring, str):
-        return load_metric(scoring)
-    name = getattr(getattr(scoring, "func", scoring), "__name__", None) or repr(scoring)
+    if callable(scoring):
+        return _wrap_callable(scoring, task)
+    metric = METRICS.get(scoring) if isinstance(scoring, str) else scoring
+    if metric is None or metric.task != task:
+        names = ", ".join(name for name, builtin in METRICS.items() if builtin.task == task)
+        actual = (
+            repr(scoring) if isinstance(scoring, str) else f"a Metric with task={scoring.task!r}"
+        )
+        raise InputError(f"scoring must be one of {names} for {task}; got {actual}.")
+    return metric
+
+
+def _wrap_callable(function: Callable[..., float], task: TaskName) -> Metric:
+    name = getattr(getattr(function, "func", function), "__name__", None) or repr(function)
     required = [
         parameter.name
-        for parameter in signature(scoring).parameters.values()
+        for parameter in signature(function).parameters.values()
         if parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
     ]
-    display_name = f"custom score ({name})"
+    define_metric = partial(Metric, display_name=f"custom score ({name})", task=task)
     if len(required) == 3:
-        return Metric(partial(_apply_scorer, scoring), "decision_values", display_name)
+        return define_metric(partial(_apply_scorer, function), "decision_values")
     if len(required) != 2:
         raise InputError(
             "scoring must have the signature (y_true, y_pred), (y_true, y_score) or "
             f"(estimator, X, y); {name} requires ({', '.join(required)})."
         )
-    if name.endswith(("_loss", "_error")):
+    if name.endswith(("_loss", "_error", "_deviance")):
         raise InputError(
             f"scoring is maximized, but {name} is a loss. "
             f"Pass make_scorer({name}, greater_is_better=False)."
         )
-    if required[1] == "y_score":
-        return Metric(partial(_apply_to_decisions, scoring), "decision_values", display_name)
-    return Metric(partial(_apply_to_labels, scoring), "labels", display_name)
+    if required[1] == "y_score" and task == ClassTarget.task:
+        return define_metric(partial(_apply_to_decisions, function), "decision_values")
+    return define_metric(partial(_apply_to_labels, function), "labels")
 
 
-class _PrecomputedClassifier(ClassifierMixin, BaseEstimator):
+class _PrecomputedEstimator(BaseEstimator):
     """Returns stored held-out predictions. `X` is one column of row indices."""
 
-    def __init__(self, decisions: Floats, classes: np.ndarray) -> None:
-        self.decisions, self.classes, self.classes_ = decisions, classes, classes
+    def __init__(self, target: Any, decisions: Floats) -> None:
+        self.target, self.decisions = target, decisions
 
     def predict(self, X: Indices) -> np.ndarray:
-        return self.classes[predict_by_vote(self.decisions[X[:, 0]], len(self.classes))]
+        return self.target.decode_labels(self.target.decode_decisions(self.decisions[X[:, 0]]))
+
+
+class _PrecomputedRegressor(RegressorMixin, _PrecomputedEstimator):
+    pass
+
+
+class _PrecomputedClassifier(ClassifierMixin, _PrecomputedEstimator):
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.target.classes
 
     def decision_function(self, X: Indices) -> Floats:
-        return compute_class_decisions(self.decisions[X[:, 0]], len(self.classes))
+        return compute_class_decisions(self.decisions[X[:, 0]], self.target.n_classes)
 
 
-def _apply_to_labels(function: Callable[..., float], targets: Targets, codes: Indices) -> Floats:
-    y_true = targets.classes[targets.y]
-    return _validate_scores([function(y_true, y_pred) for y_pred in targets.classes[codes]])
+def _apply_to_labels(function: Callable[..., float], target: Target, encoded: np.ndarray) -> Floats:
+    y_true = target.labels
+    return _validate_scores([function(y_true, y_pred) for y_pred in target.decode_labels(encoded)])
 
 
 def _apply_to_decisions(
-    function: Callable[..., float], targets: Targets, decisions: Floats
+    function: Callable[..., float], target: ClassTarget, decisions: Floats
 ) -> Floats:
-    y_true = targets.classes[targets.y]
-    y_scores = (compute_class_decisions(values, targets.n_classes) for values in decisions)
+    y_true, y_scores = target.labels, compute_class_decisions(decisions, target.n_classes)
     return _validate_scores([function(y_true, y_score) for y_score in y_scores])
 
 
-def _apply_scorer(scorer: Callable[..., float], targets: Targets, decisions: Floats) -> Floats:
-    rows, y_true = np.arange(len(targets.y))[:, None], targets.classes[targets.y]
-    classifiers = (_PrecomputedClassifier(values, targets.classes) for values in decisions)
+def _apply_scorer(scorer: Callable[..., float], target: Target, decisions: Floats) -> Floats:
+    rows, y_true = np.arange(len(target.y))[:, None], target.labels
+    build = _PrecomputedClassifier if isinstance(target, ClassTarget) else _PrecomputedRegressor
     try:
-        return _validate_scores([scorer(classifier, rows, y_true) for classifier in classifiers])
+        return _validate_scores([scorer(build(target, row), rows, y_true) for row in decisions])
     except AttributeError as error:
         if "predict_proba" not in str(error):
             raise

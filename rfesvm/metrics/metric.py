@@ -1,95 +1,18 @@
-"""What a metric declares, and the held-out predictions that it receives."""
+"""What a metric declares, and its application to held-out decision values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-import numpy as np
-
-from rfesvm.core.arrays import Floats, Indices, Mask
-from rfesvm.core.one_vs_one import compute_pair_signs, predict_by_vote
-from rfesvm.metrics.statistics import compute_confusion_matrices
-from rfesvm.settings.constraints import require_choice
-from rfesvm.settings.registry import METRICS
+from rfesvm.core.arrays import Floats, Indices
+from rfesvm.core.target import ClassTarget, Target, TaskName
+from rfesvm.errors import InputError
 
 # Scores that differ by less are tied. It exceeds the solver's error in the continuous metrics.
 TIE_TOLERANCE = 1e-9
-# Decision values that agree to this many decimals are tied: the rest is the solver's error.
-RANK_DECIMALS = 6
 
-
-class Targets:
-    """The true classes of the held-out rows.
-
-    Parameters
-    ----------
-    y : ndarray of shape (n_rows,)
-        Class codes: indices into `classes`.
-    classes : ndarray of shape (n_classes,)
-        The sorted class labels.
-    positive : int or None
-        The positive class's code, or None with more than two classes.
-    """
-
-    def __init__(self, y: Indices, classes: np.ndarray, positive: int | None) -> None:
-        self.y, self.classes, self.positive = y, classes, positive
-        self.n_classes = len(classes)
-        self.class_counts = np.bincount(y, minlength=self.n_classes)
-        self.pair_signs = compute_pair_signs(y, self.n_classes)
-        self.ones = np.ones(len(y))
-
-    def compute_confusion_matrices(self, predicted: Indices) -> Indices:
-        """Count each subset's rows by true and predicted class.
-
-        Parameters
-        ----------
-        predicted : ndarray of shape (n_subsets, n_rows)
-            Predicted class codes.
-
-        Returns
-        -------
-        ndarray of shape (n_subsets, n_classes, n_classes)
-            The counts, with the true class on the middle axis.
-        """
-        return compute_confusion_matrices(self.y, predicted, self.n_classes)
-
-    def reduce_class_scores(self, class_scores: Floats) -> Floats:
-        """Return the positive class's score, or with more than two classes the macro average.
-
-        Parameters
-        ----------
-        class_scores : ndarray of shape (n_subsets, n_classes)
-            Each class's score against the rest.
-
-        Returns
-        -------
-        ndarray of shape (n_subsets,)
-            One score for each subset.
-        """
-        if self.positive is None:
-            return class_scores.mean(axis=1)
-        return class_scores[:, self.positive]
-
-    def split_by_pair(self, decisions: Floats) -> list[tuple[Floats, Mask]]:
-        """Return the rows of each pair of classes, if both of its classes are present.
-
-        Parameters
-        ----------
-        decisions : ndarray of shape (n_subsets, n_rows, n_pairs)
-            Decision values, positive for a pair's second class.
-
-        Returns
-        -------
-        list of tuple of ndarray
-            The decision values of shape (n_subsets, n_pair_rows), and the mask of the second
-            class's rows.
-        """
-        return [
-            (decisions[:, signs != 0, pair], signs[signs != 0] > 0)
-            for pair, signs in enumerate(self.pair_signs)
-            if signs.min() < 0 < signs.max()
-        ]
+Targets = ClassTarget  # Transitional.
 
 
 @dataclass(frozen=True)
@@ -99,25 +22,32 @@ class Metric:
     Parameters
     ----------
     compute : callable
-        ``compute(targets, predictions)`` returns an array of shape (n_subsets,). `targets` is a
-        `Targets`, and `needs` determines `predictions`.
+        ``compute(target, predictions)`` returns an array of shape (n_subsets,). `target.y` holds
+        the true values of the held-out rows: class codes, or the standardized outcome.
     needs : {"labels", "decision_values"}
-        With "labels", `predictions` holds class codes of shape (n_subsets, n_rows), and the solver
-        may stop once it has proven each sign. With "decision_values", it holds exact values of
-        shape (n_subsets, n_rows, n_pairs).
+        With "labels", `predictions` has shape (n_subsets, n_rows) and the encoding of `target.y`;
+        for classes, the solver may then stop once it has proven each sign. With "decision_values",
+        it holds exact values of shape (n_subsets, n_rows, n_outputs).
     display_name : str
         The name in the methods text. "{positive}" stands for the positive class.
     multiclass_name : str, default=None
         The name with more than two classes, if it differs.
+    task : {"classification", "regression"}, default="classification"
+        The task that the metric scores.
+    has_label_unit : bool, default=False
+        Whether the score is in the unit of a continuous outcome, as an absolute error is.
     """
 
-    compute: Callable[[Targets, Any], Floats]
+    compute: Callable[[Any, Any], Floats]
     needs: Literal["labels", "decision_values"]
     display_name: str
     multiclass_name: str | None = None
+    task: TaskName = "classification"
+    has_label_unit: bool = False
 
     def __post_init__(self) -> None:
-        require_choice("labels", "decision_values").validate("needs", self.needs)
+        if self.needs not in ("labels", "decision_values"):
+            raise InputError(f"needs must be one of labels, decision_values; got {self.needs!r}.")
 
     def format_name(self, positive_class: Any) -> str:
         """Return the name for a run.
@@ -125,7 +55,7 @@ class Metric:
         Parameters
         ----------
         positive_class : label or None
-            The positive class, or None with more than two classes.
+            The positive class, or None with more than two classes and for regression.
 
         Returns
         -------
@@ -139,29 +69,40 @@ class Metric:
 
 @dataclass(frozen=True)
 class Scorer:
-    """Maps decision values (subsets, rows, pairs) to one score for each subset."""
+    """Maps decision values (subsets, rows, outputs) to one score for each subset."""
 
     metric: Metric
-    targets: Targets
+    target: Target  # of the held-out rows
+
+    @property
+    def targets(self) -> Any:  # Transitional.
+        return self.target
 
     @cached_property
     def signs_only(self) -> bool:
         """Whether the score depends only on the sign of each decision value."""
-        return self.metric.needs == "labels"
+        return self.metric.needs == "labels" and isinstance(self.target, ClassTarget)
+
+    @property
+    def tie_tolerance(self) -> float:
+        """`TIE_TOLERANCE` in the unit of the scores."""
+        return TIE_TOLERANCE * (
+            getattr(self.target, "scale", 1) if self.metric.has_label_unit else 1
+        )
 
     def __call__(self, decisions: Floats) -> Floats:
-        if self.signs_only:
-            predicted = predict_by_vote(decisions, self.targets.n_classes)
-            return self.metric.compute(self.targets, predicted)
-        return self.metric.compute(self.targets, decisions)
+        if self.metric.needs == "labels":
+            return self.metric.compute(self.target, self.target.decode_decisions(decisions))
+        return self.metric.compute(self.target, decisions)
 
     def select_rows(self, rows: Indices) -> "Scorer":
         """Return the scorer of a subset, or a resample, of the rows."""
-        targets = self.targets
-        return Scorer(self.metric, Targets(targets.y[rows], targets.classes, targets.positive))
+        return replace(self, target=self.target.take_rows(rows))
 
 
 def load_metric(name: str) -> Metric:
-    """Return the built-in metric `name`, or raise `InputError`."""
-    metric: Metric = METRICS.load_entry(name)
+    """Transitional: use `resolve_metric`."""
+    from importlib import import_module
+
+    metric: Metric = import_module("rfesvm.metrics.builtin").METRICS[name]
     return metric

@@ -6,15 +6,6 @@ from numpy.typing import NDArray
 from rfesvm.core.arrays import Floats, Indices, Mask
 
 
-def compute_confusion_matrices(y: Indices, predicted: Indices, n_classes: int) -> Indices:
-    """Count (..., true class, predicted class) from `y` (n,) and `predicted` (..., n)."""
-    batch_shape, n_cells = predicted.shape[:-1], n_classes * n_classes
-    cells = (y * n_classes + predicted).reshape(-1, len(y))
-    cells += n_cells * np.arange(len(cells))[:, None]
-    counts = np.bincount(cells.ravel(), minlength=len(cells) * n_cells)
-    return counts.reshape(*batch_shape, n_classes, n_classes)
-
-
 def compute_mcc(confusion: Indices | Floats) -> Floats:
     """Return Matthews' correlation of each matrix (..., k, k); 0 where it is undefined."""
     true, predicted = confusion.sum(axis=-1, dtype=float), confusion.sum(axis=-2, dtype=float)

@@ -1,7 +1,7 @@
 """A primal active-set method on the dual problem: from any feasible β to the exact optimum.
 
-Each step takes the sample with the largest KKT violation and changes its β until its residual is
-zero, it reaches the other side of its box, or a free sample reaches a bound. A sample that depends
+Each step takes the sample with the largest KKT violation and changes its β until it reaches its
+margin or its next breakpoint, or a free sample reaches a breakpoint. A sample that depends
 linearly on the free ones has no curvature, so its step always ends at a bound. The free block
 therefore stays nonsingular for a kernel of any rank.
 """
@@ -12,9 +12,11 @@ from rfesvm.native.constraints import (
     MIN_RATE,
     STEP_TOLERANCE,
     count_step,
-    get_box_limit,
+    get_next_breakpoint,
+    get_residual_bounds,
     is_free,
-    remove_from_free_set,
+    is_positive_side,
+    move_to_breakpoint,
     set_bounded,
     set_free,
     set_unconstrained,
@@ -44,35 +46,37 @@ MIN_CURVATURE = 1e-13
 
 @jit
 def _optimize_sample(state: SolverState, j: int) -> bool:
-    """Change βⱼ against its residual until the residual is zero or βⱼ is at a bound."""
+    """Change βⱼ against its residual until sample j is on its margin or βⱼ is at a breakpoint."""
     value, rates = state.value, state.rates
-    is_increasing = value[j] < 0
+    is_increasing = value[j] < get_residual_bounds(state, j, state.beta[j])[0]
+    is_positive = is_positive_side(state, j, is_increasing)
+    margin = -state.epsilon if is_positive else state.epsilon
+    next_breakpoint = get_next_breakpoint(state, j, is_increasing)
     direction = 1.0 if is_increasing else -1.0
     set_unconstrained(state, j)
     while count_step(state):
         compute_column(state, j, rates)
-        to_bound = max(direction * (get_box_limit(state, j, is_increasing) - state.beta[j]), 0.0)
+        to_bound = max(direction * (next_breakpoint - state.beta[j]), 0.0)
         is_curved = rates[j] > MIN_CURVATURE * state.diagonal[j]
-        to_margin = max(-direction * value[j] / rates[j], 0.0) if is_curved else inf
+        to_margin = max(direction * (margin - value[j]) / rates[j], 0.0) if is_curved else inf
         to_blocker, blocker = find_blocking_constraint(state, direction, MIN_RATE, True)
         step = min(to_bound, min(to_margin, to_blocker))
         add_scaled(value, value, direction * step, rates, state.length)
         state.beta[j] += direction * step
         state.tolerance += ROUNDING_ERROR * step * state.diagonal[j]
         if to_bound <= step * (1 + STEP_TOLERANCE):
-            set_bounded(state, j, is_increasing)
+            set_bounded(state, j, next_breakpoint)
             return True
         if step == to_margin:
             copy_vector(get_stack_vector(state, state.depth), rates, state.length)
             push_pivot(state, j, False)
-            set_free(state, j)
+            set_free(state, j, is_positive)
             return True
         if blocker < 0:
             return False  # The step is unbounded only after an overflow.
-        remove_from_free_set(state, blocker)
-        set_bounded(state, blocker, direction * rates[blocker] < 0)
+        move_to_breakpoint(state, blocker, direction * rates[blocker] < 0)
         if state.n_free == 0:
-            start_free_set(state, j)
+            start_free_set(state, j, is_positive)
             return True
     return False
 
@@ -99,13 +103,13 @@ def build_tableau(state: SolverState) -> bool:
     """Build the tableau from the gradient form of `smo`. Return False if `count_step` fails."""
     queue, count = state.queue, 0
     for j in range(state.n_samples):
-        if is_free(state, j):
+        if state.lower[j] == state.upper[j]:
             set_unconstrained(state, j)
             queue[count], count = j, count + 1
     reset_tableau(state)
     if count == 0:
         return start_free_set_from_bound(state, True) or start_free_set_from_bound(state, False)
-    start_free_set(state, queue[0])
+    start_free_set(state, queue[0], state.beta[queue[0]] > 0)
     for index in range(1, count):
         if index % BATCH_SIZE == 1 and index + BATCH_SIZE <= count:
             cache_columns(state, offset_pointer(queue, index))

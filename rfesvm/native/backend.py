@@ -12,7 +12,6 @@ from rfesvm.core.backend import (
     Backend,
     Parallelism,
     Parent,
-    fit_then_hold_out,
     load_backend,
 )
 from rfesvm.core.problem import Problem
@@ -22,7 +21,7 @@ from rfesvm.native.gram import Gram, compute_gram
 
 @dataclass(frozen=True, eq=False)
 class _NativeParent(Parent):
-    costs: Floats
+    fractions: Floats  # each β divided by its cost, which is a warm start for any other costs
     gram: Gram
     engine: Engine | None  # None after pickling
 
@@ -39,6 +38,7 @@ class NativeBackend:
 
     parallelism: Parallelism = "threads"
     accepts_new_costs = True
+    supports_regression = True
 
     @cached_property
     def fallback(self) -> Backend:
@@ -54,7 +54,12 @@ class NativeBackend:
             return parent
         refit = self.fallback.fit(problem, features, None)
         return _NativeParent(
-            features, refit.coef, refit.intercept, parent.costs, parent.gram, parent.engine
+            features,
+            refit.coef,
+            refit.intercept,
+            refit.coef / problem.costs,
+            parent.gram,
+            parent.engine,
         )
 
     def fit_and_hold_out(
@@ -67,7 +72,8 @@ class NativeBackend:
             )
             if decisions is not None:
                 return parent, decisions
-        return fit_then_hold_out(self, problem, features, previous, signs_only)
+        fit = self.fit(problem, features, previous)
+        return fit, self.held_out(problem, fit, PARENT_ONLY, signs_only)
 
     def held_out(
         self, problem: Problem, parent: Parent, changes: Indices, signs_only: bool
@@ -82,8 +88,8 @@ class NativeBackend:
         is_solved, _, _, decisions = engine.evaluate_candidates(
             parent.gram,
             changes,
-            np.ascontiguousarray(problem.costs, dtype=float),
-            (parent.coef, parent.costs),
+            problem.dual,
+            parent.fractions,
             hold_out=True,
             signs_only=bool(signs_only),
         )
@@ -104,20 +110,19 @@ def _solve_subset(
     signs_only: bool = False,
 ) -> tuple[_NativeParent, Floats | None]:
     """Return the subset's fit and its decision values, which are None if the solver failed."""
-    costs = np.ascontiguousarray(problem.costs, dtype=float)
     if (
         isinstance(previous, _NativeParent)
         and (engine := previous.engine)
         and engine.can_solve(problem)
     ):
-        gram, warm_start = previous.gram, (previous.coef, previous.costs)
+        gram, warm_start = previous.gram, previous.fractions
         if features is not previous.features:
             gram = compute_gram(problem, features, gram)
     else:
         engine, gram = Engine(problem), compute_gram(problem, features, None)
-        warm_start = np.zeros(problem.signs.shape), costs
+        warm_start = np.zeros_like(problem.dual.targets)
     is_solved, coef, intercept, decisions = engine.evaluate_candidates(
-        gram, PARENT_ONLY, costs, warm_start, hold_out=hold_out, signs_only=bool(signs_only)
+        gram, PARENT_ONLY, problem.dual, warm_start, hold_out=hold_out, signs_only=bool(signs_only)
     )
-    parent = _NativeParent(features, coef, intercept, costs, gram, engine)
+    parent = _NativeParent(features, coef, intercept, coef / problem.costs, gram, engine)
     return parent, decisions if is_solved else None

@@ -1,14 +1,17 @@
 """The KKT conditions as bounds on each sample's value (see `tableau`), and status changes.
 
-The dual problem is to minimize ½βᵀKβ − yᵀβ subject to Σβ = 0 and the box 0 ≤ yᵢβᵢ ≤ Cᵢ. A solution
-is optimal when every value is within `lower` and `upper`:
+The dual problem is to minimize ½βᵀKβ − yᵀβ + ε‖β‖₁ subject to Σβ = 0 and a box around each β. For
+classes, ε = 0 and the box ends at zero. The objective is smooth between the *breakpoints* of a β:
+its minimum, zero and its maximum. A solution is optimal when every value is within `lower` and
+`upper`:
 
-    free                −β within the box; the residual is zero
-    β at its minimum    residual ≥ 0
-    β at its maximum    residual ≤ 0
+    free                −β between two breakpoints; the residual is −ε·sign(β)
+    β at its minimum    residual ≥ ε
+    β = 0, in its box   −ε ≤ residual ≤ ε
+    β at its maximum    residual ≤ −ε
     held out            unconstrained
 
-At least one sample is always free, possibly on the boundary of its box, to determine the intercept.
+At least one sample is always free, possibly at a breakpoint, to determine the intercept.
 `beta` is not updated while a sample is free.
 """
 
@@ -27,7 +30,8 @@ MAX_PIVOTS_PER_STEP = 8
 
 @inline_jit
 def is_free(state: SolverState, j: int) -> bool:
-    return state.upper[j] - state.lower[j] < inf
+    """Only a free sample has one bound at zero and the other finite, as ε > 0 in regression."""
+    return state.lower[j] * state.upper[j] == 0
 
 
 @inline_jit
@@ -36,15 +40,37 @@ def get_beta(state: SolverState, j: int) -> float:
 
 
 @inline_jit
-def get_box_limit(state: SolverState, j: int, is_maximum: bool) -> float:
-    return state.signs[j] * state.costs[j] if is_maximum == (state.signs[j] > 0) else 0.0
+def get_residual(state: SolverState, j: int) -> float:
+    if is_free(state, j):
+        return -state.epsilon if state.lower[j] < 0 else state.epsilon
+    return state.value[j]
 
 
 @inline_jit
-def set_bounded(state: SolverState, j: int, is_maximum: bool) -> None:
-    state.beta[j] = get_box_limit(state, j, is_maximum)
-    state.lower[j] = -inf if is_maximum else 0.0
-    state.upper[j] = 0.0 if is_maximum else inf
+def is_positive_side(state: SolverState, j: int, is_increasing: bool) -> bool:
+    """Return whether βⱼ is positive once it has started to increase, or to decrease."""
+    return state.beta[j] > 0 or (state.beta[j] == 0 and is_increasing)
+
+
+@inline_jit
+def get_next_breakpoint(state: SolverState, j: int, is_increasing: bool) -> float:
+    if is_increasing:
+        return state.max_beta[j] if state.beta[j] >= 0 else 0.0
+    return state.min_beta[j] if state.beta[j] <= 0 else 0.0
+
+
+@inline_jit
+def get_residual_bounds(state: SolverState, j: int, beta: float) -> tuple[float, float]:
+    """Return the interval of residuals for which `beta` is optimal."""
+    lower = -state.epsilon if beta >= 0 else state.epsilon
+    upper = state.epsilon if beta <= 0 else -state.epsilon
+    return lower if beta < state.max_beta[j] else -inf, upper if beta > state.min_beta[j] else inf
+
+
+@inline_jit
+def set_bounded(state: SolverState, j: int, beta: float) -> None:
+    state.beta[j] = beta
+    state.lower[j], state.upper[j] = get_residual_bounds(state, j, beta)
 
 
 @inline_jit
@@ -53,10 +79,10 @@ def set_unconstrained(state: SolverState, j: int) -> None:
 
 
 @inline_jit
-def set_free(state: SolverState, j: int) -> None:
+def set_free(state: SolverState, j: int, is_positive: bool) -> None:
     state.value[j] = -state.beta[j]
-    state.lower[j] = -get_box_limit(state, j, True)
-    state.upper[j] = -get_box_limit(state, j, False)
+    state.lower[j] = -state.max_beta[j] if is_positive else 0.0
+    state.upper[j] = 0.0 if is_positive else -state.min_beta[j]
     state.n_free += 1
 
 
@@ -74,8 +100,15 @@ def remove_from_free_set(state: SolverState, j: int) -> None:
     if state.n_free == 1:
         apply_pivot(state, state.n_samples, True)
     apply_pivot(state, j, True)
-    state.beta[j], state.value[j] = -state.value[j], 0.0
+    state.beta[j], state.value[j] = -state.value[j], get_residual(state, j)
     state.n_free -= 1
+
+
+@inline_jit
+def move_to_breakpoint(state: SolverState, j: int, is_increasing: bool) -> None:
+    """Fix the free sample j at the breakpoint that its β has reached."""
+    remove_from_free_set(state, j)
+    set_bounded(state, j, -state.lower[j] if is_increasing else -state.upper[j])
 
 
 @inline_jit
@@ -88,25 +121,26 @@ def shift_intercept(state: SolverState, shift: float) -> None:
 
 
 @jit
-def start_free_set(state: SolverState, j: int) -> None:
-    """Make j the only free sample, and shift the intercept so that its residual is zero."""
+def start_free_set(state: SolverState, j: int, is_positive: bool) -> None:
+    """Make j the only free sample, and shift the intercept so that it is on its margin."""
     apply_pivot(state, j, False)
     apply_pivot(state, state.n_samples, False)
-    shift_intercept(state, state.value[j])
-    set_free(state, j)
+    shift_intercept(state, state.value[j] + (state.epsilon if is_positive else -state.epsilon))
+    set_free(state, j, is_positive)
 
 
 @jit
 def start_free_set_from_bound(state: SolverState, is_increasing: bool) -> bool:
-    """Free the bounded sample with the smallest signed residual whose β can increase (or decrease).
+    """Free the bounded sample that is nearest to its margin and whose β can increase (or decrease).
 
     Return False if there is none.
     """
-    best, min_residual, direction = -1, inf, 1.0 if is_increasing else -1.0
+    best, min_slack, direction = -1, inf, 1.0 if is_increasing else -1.0
     bounds = state.lower if is_increasing else state.upper
     for j in range(state.n_samples):
-        if bounds[j] == 0 and direction * state.value[j] < min_residual:
-            best, min_residual = j, direction * state.value[j]
+        slack = direction * (state.value[j] - bounds[j])
+        if slack < min_slack:
+            best, min_slack = j, slack
     if best >= 0:
-        start_free_set(state, best)
+        start_free_set(state, best, is_positive_side(state, best, is_increasing))
     return best >= 0

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfesvm.core.arrays import Floats, Indices
+from rfesvm.core.dual import Dual
 from rfesvm.core.problem import Problem
 from rfesvm.native.gram import MIN_SAMPLES_PER_FACTOR, Gram, get_vector_length
 from rfesvm.native.solver import load_solver
@@ -28,8 +29,17 @@ _STATE_DTYPE = np.dtype(
     ]
 )
 _VECTOR_FIELDS = (
-    *("value", "lower", "upper", "beta", "signs", "costs", "squared_norms", "diagonal"),
-    *("rates", "fitted", "zeros", "queue", "row_offsets", "row_stamps", "column_depths"),
+    *("value", "lower", "upper", "beta", "targets", "min_beta", "max_beta", "squared_norms"),
+    *(
+        "diagonal",
+        "rates",
+        "fitted",
+        "zeros",
+        "queue",
+        "row_offsets",
+        "row_stamps",
+        "column_depths",
+    ),
 )
 
 
@@ -37,9 +47,9 @@ class Solution(NamedTuple):
     """The result of `Engine.evaluate_candidates`."""
 
     is_solved: bool
-    coef: Floats  # (n_pairs, n_samples), of the last candidate
-    intercept: Floats  # (n_pairs,), of the last candidate
-    decisions: Floats  # (n_candidates, n_held, n_pairs); the first row of a failed one has a NaN
+    coef: Floats  # (n_outputs, n_samples), of the last candidate
+    intercept: Floats  # (n_outputs,), of the last candidate
+    decisions: Floats  # (n_candidates, n_held, n_outputs); the first row of a failed one has a NaN
 
 
 class _Struct:
@@ -91,7 +101,6 @@ class Workspace:
             problem.kernel,
         )
         state.bind_array("columns", problem.columns, float)
-        state.bind_array("pair_signs", problem.signs, float)
         state.bind_array("feature_starts", problem.starts, np.intp)
         for name, indices in vars(folds).items():
             state.bind_array(name, indices, np.intp)
@@ -121,19 +130,18 @@ class Workspace:
 
 
 class Engine:
-    """A pool of workspaces for problems that differ only in their costs."""
+    """A pool of workspaces for problems that differ only in their target and costs."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._n_folds = problem, len(problem.folds)
         self._idle_workspaces: list[Workspace] = []
 
     def can_solve(self, problem: Problem) -> bool:
-        """Return whether `problem` shares everything but its costs with this engine's."""
+        """Return whether `problem` shares its data, folds and kernel with this engine's."""
         current = self._problem
         return (
             problem.columns is current.columns
             and problem.starts is current.starts
-            and problem.y is current.y
             and problem.folds is current.folds
             and problem.kernel is current.kernel
         )
@@ -142,25 +150,25 @@ class Engine:
         self,
         gram: Gram,
         changes: Indices,
-        costs: Floats,
-        warm_start: tuple[Floats, Floats],
+        dual: Dual,
+        initial_fractions: Floats,
         *,
         hold_out: bool,
         signs_only: bool = False,
     ) -> Solution:
         """Fit each change of the subset of `gram`, and cross-validate it if `hold_out` is set.
 
-        `warm_start` holds dual coefficients and the costs under which they were fitted.
+        `initial_fractions` is the warm start: each β divided by its cost.
         """
         try:
             workspace = self._idle_workspaces.pop()
         except IndexError:
             workspace = Workspace(self._problem)
-        n_pairs, n_samples = shape = warm_start[0].shape
+        n_outputs, n_samples = shape = dual.targets.shape
         n_folds, n_held = (self._n_folds, len(self._problem.folds.held)) if hold_out else (0, 0)
-        coef_size, fit_size = n_pairs * n_samples, n_pairs * (n_samples + 1)
-        output = np.empty(fit_size + len(changes) * n_held * n_pairs)
-        arguments = (*gram[:4], changes, costs, *warm_start, n_folds, signs_only, output)
+        coef_size, fit_size = n_outputs * n_samples, n_outputs * (n_samples + 1)
+        output = np.empty(fit_size + len(changes) * n_held * n_outputs)
+        arguments = (*gram[:4], changes, *dual, initial_fractions, n_folds, signs_only, output)
         if n_samples <= MAX_BLOCKING_SAMPLES or current_thread() is not main_thread():
             is_solved = workspace.call_solver(*arguments)
         else:
@@ -174,5 +182,5 @@ class Engine:
             is_solved,
             output[:coef_size].reshape(shape),
             output[coef_size:fit_size],
-            output[fit_size:].reshape(len(changes), n_held, n_pairs),
+            output[fit_size:].reshape(len(changes), n_held, n_outputs),
         )

@@ -72,7 +72,7 @@ merged_jit = njit(inline="always", **_OPTIONS)
 _config: Any = config
 
 _SCALAR_TYPES = {int: types.intp, float: types.float64, bool: types.boolean}
-_PYTHON_ONLY_MODULES = ("backend", "compiled", "engine", "gram")
+_PYTHON_ONLY_MODULES = ("backend", "compiled", "engine", "gram", "tall")
 
 
 def tag_with_source_digest(function: Any) -> Any:

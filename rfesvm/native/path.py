@@ -12,8 +12,9 @@ from rfesvm.native.constraints import (
     STEP_TOLERANCE,
     count_step,
     is_free,
+    is_positive_side,
+    move_to_breakpoint,
     remove_from_free_set,
-    set_bounded,
     set_free,
     set_unconstrained,
     start_free_set_from_bound,
@@ -47,8 +48,9 @@ def remove_samples(
 ) -> bool:
     """From an optimal tableau, take the β of `count` samples to zero together.
 
-    A single sample's margin only decreases along the path. With `stops_at_error`, the path ends
-    with a nonzero β as soon as that margin is negative. Return False if `count_step` fails.
+    In classification, a single sample's margin only decreases along the path. With
+    `stops_at_error`, the path ends with a nonzero β as soon as that margin is negative.
+    Return False if `count_step` fails.
     """
     value, beta, rates, length = state.value, state.beta, state.rates, state.length
     total, max_beta = 0.0, 0.0
@@ -81,13 +83,12 @@ def remove_samples(
         add_scaled(value, value, step, rates, length)
         remaining_fraction -= step
         n_degenerate_steps += step < STEP_TOLERANCE
-        is_error = 1 + state.signs[removed[0]] * value[removed[0]] < ERROR_MARGIN
+        is_error = 1 + state.targets[removed[0]] * value[removed[0]] < ERROR_MARGIN
         is_finished = remaining_fraction == 0 or (stops_at_error and is_on_path and is_error)
         if is_finished:
             break
         if is_free(state, j):
-            remove_from_free_set(state, j)
-            set_bounded(state, j, rates[j] < 0)
+            move_to_breakpoint(state, j, rates[j] < 0)
             if state.n_free == 0 and not start_free_set_from_bound(state, rates[j] < 0):
                 break
         else:
@@ -95,7 +96,7 @@ def remove_samples(
             compute_column(state, j, column)
             if column[j] > MIN_PATH_PIVOT * state.diagonal[j]:
                 push_pivot(state, j, False)
-                set_free(state, j)
+                set_free(state, j, is_positive_side(state, j, rates[j] < 0))
             else:
                 n_degenerate_steps = MAX_DEGENERATE_STEPS
         _update_rates(state, removed, count, depth)

@@ -5,15 +5,15 @@ linear. SMO therefore brings a distant start close to the optimum, and finishes 
 is cheaper than building a tableau. It finishes on a working set of the samples near the margin.
 
 It works on the *gradient form* of the solution: `value` is Kβ − y for every sample, `beta` is
-current, and `lower` and `upper` are 0 where β can increase and decrease, and else infinite.
+current, and `lower` and `upper` bound every residual, so they are equal for an interior β. The
+gradient is `value − lower` for an increase of β, and `value − upper` for a decrease.
 """
 
 from math import inf
 
 from rfesvm.native.constraints import (
     get_beta,
-    get_box_limit,
-    is_free,
+    get_next_breakpoint,
     set_bounded,
     set_free,
     set_unconstrained,
@@ -55,12 +55,12 @@ MAX_IMBALANCE = 1e-12
 @inline_jit
 def _set_beta(state: SolverState, j: int, beta: float) -> bool:
     """Assign βⱼ, clipped to its box, in gradient form. Return whether it is interior."""
-    alpha = beta * state.signs[j]
-    if 0 < alpha < state.costs[j] * (1 - ROUNDING_ERROR):
-        state.beta[j], state.lower[j], state.upper[j] = beta, 0.0, 0.0
-        return True
-    set_bounded(state, j, (alpha > 0) == (state.signs[j] > 0))
-    return False
+    if not beta < state.max_beta[j] * (1 - ROUNDING_ERROR):
+        beta = state.max_beta[j]
+    elif beta <= state.min_beta[j] * (1 - ROUNDING_ERROR):
+        beta = state.min_beta[j]
+    set_bounded(state, j, beta)
+    return state.lower[j] == state.upper[j]
 
 
 @merged_jit
@@ -74,7 +74,7 @@ def initialize_gradient(state: SolverState, removed: IndexPointer, count: int) -
     excess, magnitude, max_cost = 0.0, 0.0, 0.0
     for j in range(n):
         excess, magnitude = excess + beta[j], magnitude + abs(beta[j])
-        max_cost = max(max_cost, state.costs[j])
+        max_cost = max(max_cost, state.max_beta[j] - state.min_beta[j])
     for j in range(n):
         # Restore Σβ = 0. Rounding error must not accumulate, nor move a sample off its bound.
         is_interior = _set_beta(state, j, beta[j])
@@ -82,12 +82,10 @@ def initialize_gradient(state: SolverState, removed: IndexPointer, count: int) -
             target = beta[j] - excess
             _set_beta(state, j, target)
             excess = beta[j] - target
-        if state.costs[j] == 0:
-            set_unconstrained(state, j)
     for index in range(count):
         set_unconstrained(state, removed[index])
     state.tolerance = max(TOLERANCE * min(max_cost, 1.0), multiply_kernel(state))
-    add_scaled(state.value, state.fitted, -1.0, state.signs, state.length)
+    add_scaled(state.value, state.fitted, -1.0, state.targets, state.length)
     state.value[n], state.n_free = 0.0, 0
 
 
@@ -107,10 +105,12 @@ def _update_gradient(
 
 
 @merged_jit
-def _select_partner(state: SolverState, i: int, row: FloatPointer) -> tuple[float, int]:
+def _select_partner(
+    state: SolverState, i: int, row: FloatPointer, min_gradient: float
+) -> tuple[float, int]:
     """Return the largest KKT violation, and the best sample to decrease while βᵢ increases."""
     value, upper, diagonal, mask = state.value, state.upper, state.diagonal, state.index_mask
-    min_gradient, diagonal_i = value[i], diagonal[i]
+    diagonal_i = diagonal[i]
     max_gap, max_gain = broadcast_scalar(0.0), broadcast_scalar(0.0)
     for k in range(0, state.length, WIDTH):
         gap = take_maximum(0.0, load_lanes(value, k) - load_lanes(upper, k) - min_gradient)
@@ -136,16 +136,17 @@ def _optimize_pairs(
         negated_gradient, i = _update_gradient(state, step, row_i, row_j)
         if negated_gradient == -inf:
             return inf, inf, iteration
-        row_i = get_kernel_row(state, i)
-        violation, j = _select_partner(state, i, row_i)
+        row_i, min_gradient = get_kernel_row(state, i), value[i] - state.lower[i]
+        violation, j = _select_partner(state, i, row_i, min_gradient)
         if violation <= tolerance or iteration >= max_iterations:
-            return violation, value[i], iteration
-        if not value[j] - state.upper[j] > value[i]:
+            return violation, min_gradient, iteration
+        gap = value[j] - state.upper[j] - min_gradient
+        if not gap > 0:
             return inf, inf, iteration  # Every gain underflowed or overflowed.
         row_j = get_kernel_row(state, j)
         curvature = max(row_i[i] + row_j[j] - 2 * row_i[j], MIN_PAIR_CURVATURE)
-        max_beta, min_beta = get_box_limit(state, i, True), get_box_limit(state, j, False)
-        step = min((value[j] - value[i]) / curvature, min(max_beta - beta[i], beta[j] - min_beta))
+        step = min(gap / curvature, get_next_breakpoint(state, i, True) - beta[i])
+        step = min(step, beta[j] - get_next_breakpoint(state, j, False))
         _set_beta(state, i, beta[i] + step)
         _set_beta(state, j, beta[j] - step)
         iteration += 1
@@ -161,7 +162,7 @@ def _select_working_set(state: SolverState, low: float, high: float) -> tuple[in
     for j in range(state.n_samples):
         if state.value[j] - state.lower[j] < high or state.value[j] - state.upper[j] > low:
             state.queue[size], size = j, size + 1
-            n_interior += is_free(state, j)
+            n_interior += state.lower[j] == state.upper[j]
     return size, n_interior
 
 
@@ -172,9 +173,10 @@ def _optimize_working_set(state: SolverState, size: int, tolerance: float, limit
     length = WIDTH * (size // WIDTH + 1)
     # No tableau exists during SMO, so its column cache can hold the kernel submatrix.
     subproblem.length, subproblem.kernel_rows = length, state.tableau_columns
+    subproblem.epsilon = state.epsilon
     for k in range(size):
         j = samples[k]
-        subproblem.signs[k], subproblem.costs[k] = state.signs[j], state.costs[j]
+        subproblem.min_beta[k], subproblem.max_beta[k] = state.min_beta[j], state.max_beta[j]
         subproblem.value[k], subproblem.diagonal[k] = state.value[j], state.diagonal[j]
         _set_beta(subproblem, k, state.beta[j])
         row, subproblem.row_offsets[k] = get_kernel_row(state, j), k * length
@@ -227,6 +229,6 @@ def run_smo(state: SolverState, may_finish: bool) -> bool:
     state.depth = NO_TABLEAU
     shift_intercept(state, min_gradient + violation / 2)
     for j in range(n):
-        if is_free(state, j):
-            set_free(state, j)
+        if state.lower[j] == state.upper[j]:
+            set_free(state, j, state.beta[j] > 0)
     return True

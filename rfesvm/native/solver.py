@@ -6,7 +6,13 @@ from math import inf, nan
 
 from rfesvm.core.arrays import Floats, Indices, Mask
 from rfesvm.native.active_set import build_tableau, resolve_violations
-from rfesvm.native.constraints import get_beta, is_free, set_unconstrained
+from rfesvm.native.constraints import (
+    get_beta,
+    get_residual,
+    get_residual_bounds,
+    is_free,
+    set_unconstrained,
+)
 from rfesvm.native.intrinsics import (
     FloatPointer,
     IndexPointer,
@@ -49,7 +55,7 @@ def _verify_residuals(state: SolverState) -> bool:
     max_error = MAX_DRIFT + 10 * multiply_kernel(state)
     is_valid = max_error < 10 * MAX_ROUNDING_ERROR and abs(fitted[n]) <= max_error
     for j in range(n):
-        drift = fitted[j] - value[n] - state.signs[j] - (0.0 if is_free(state, j) else value[j])
+        drift = fitted[j] - value[n] - state.targets[j] - get_residual(state, j)
         is_valid &= abs(drift) <= max_error * max(1.0, abs(fitted[j]))
     return is_valid
 
@@ -90,16 +96,15 @@ def _find_intercept_shift(state: SolverState) -> tuple[bool, float]:
     for j in range(state.n_samples):
         if is_free(state, j):
             tolerance = BOUND_TOLERANCE * min(upper[j] - lower[j], 1.0)
-            if value[j] - lower[j] <= tolerance:
-                max_shift = 0.0
-            elif upper[j] - value[j] <= tolerance:
-                min_shift = 0.0
-            else:
+            if value[j] - lower[j] > tolerance and upper[j] - value[j] > tolerance:
                 return True, 0.0
     for j in range(state.n_samples):
-        if not is_free(state, j):
-            min_shift = max(min_shift, lower[j] - value[j])
-            max_shift = min(max_shift, upper[j] - value[j])
+        low, high = lower[j], upper[j]
+        if is_free(state, j):
+            beta = -low if value[j] - low < high - value[j] else -high
+            low, high = get_residual_bounds(state, j, beta)
+        min_shift = max(min_shift, low - get_residual(state, j))
+        max_shift = min(max_shift, high - get_residual(state, j))
     # If the training set has one class, the interval has one finite end.
     if min_shift == -inf or max_shift == inf:
         return False, max_shift if min_shift == -inf else min_shift
@@ -108,7 +113,7 @@ def _find_intercept_shift(state: SolverState) -> tuple[bool, float]:
 
 @inline_jit
 def _get_decision(state: SolverState, j: int, shift: float) -> float:
-    decision = (0.0 if is_free(state, j) else state.value[j]) + state.signs[j] + shift
+    decision = get_residual(state, j) + state.targets[j] + shift
     # An exact zero must not take its sign from rounding error.
     return decision if abs(decision) > min(10 * state.tolerance, MAX_ROUNDING_ERROR) else 0.0
 
@@ -120,7 +125,7 @@ def _needs_refit(state: SolverState, j: int, sign_only: bool) -> bool:
     A sample with β = 0 does not affect the fit. A training error stays an error when held out.
     """
     return get_beta(state, j) != 0 and not (
-        sign_only and state.signs[j] * _get_decision(state, j, 0.0) < 0
+        sign_only and state.targets[j] * _get_decision(state, j, 0.0) < 0
     )
 
 
@@ -196,7 +201,7 @@ def _hold_out_folds(
 
 
 @merged_jit
-def _solve_pair(
+def _solve_output(
     state: SolverState,
     n_folds: int,
     signs_only: bool,
@@ -205,7 +210,7 @@ def _solve_pair(
     out: FloatPointer,
     stride: int,
 ) -> bool:
-    """Fit one class pair on all samples, then on each fold. Return False on failure."""
+    """Fit one output on all samples, then on each fold. Return False on failure."""
     n = state.n_samples
     # The method must not depend on n_folds: a resumed search repeats the fit without its folds.
     method = SMO_THEN_TABLEAU if state.max_path_support >= n else SMO_OR_TABLEAU
@@ -235,43 +240,44 @@ def evaluate_candidates(
     n_parent_columns: int,
     is_member: Mask,
     changes: Indices,
-    costs: Floats,
-    initial_coef: Floats,
-    initial_costs: Floats,
+    targets: Floats,
+    min_beta: Floats,
+    max_beta: Floats,
+    epsilon: float,
+    initial_fractions: Floats,
     n_folds: int,
     signs_only: bool,
     output: Floats,
 ) -> bool:
-    """Solve each candidate and class pair, and return whether all were solved.
+    """Solve the `Dual` of each candidate and output, and return whether all were solved.
 
     A change removes its feature if `is_member` is true for it, and else adds it. Each fit starts
-    from `initial_coef`, rescaled from `initial_costs` to `costs`.
+    from the β that are `initial_fractions` of their costs.
 
-    `output` receives three adjacent arrays: the last candidate's β (n_pairs, n_samples) and
-    intercepts (n_pairs,), and the decision values (n_changes, n_held, n_pairs) of the first
+    `output` receives three adjacent arrays: the last candidate's β (n_outputs, n_samples) and
+    intercepts (n_outputs,), and the decision values (n_changes, n_held, n_outputs) of the first
     `n_folds` folds. The first decision value of a failed fit is NaN.
     """
     state = cast_to_state(state_address)
     state.gram, state.is_factored = get_pointer(gram), is_factored
-    state.n_parent_columns = n_parent_columns
-    n, n_pairs, n_held = state.n_samples, len(initial_coef), state.held_starts[n_folds]
+    state.n_parent_columns, state.epsilon = n_parent_columns, epsilon
+    n, n_outputs, n_held = state.n_samples, len(targets), state.held_starts[n_folds]
     results, is_solved = get_pointer(output), True
     for candidate in range(len(changes)):
         change = get_pointer(changes)[candidate]
         initialize_candidate(state, change, change >= 0 and is_member[change])
-        for pair in range(n_pairs):
+        for k in range(n_outputs):
             for j in range(n):
-                cost, sign = get_pointer(costs)[j], state.pair_signs[pair * n + j]
-                fraction = get_pointer(initial_coef)[pair * n + j] / get_pointer(initial_costs)[j]
-                state.signs[j], state.costs[j] = sign, cost * abs(sign) * state.scale
-                state.beta[j] = fraction * state.costs[j] if cost > 0 else 0.0
+                low = get_pointer(min_beta)[k * n + j] * state.scale
+                high = get_pointer(max_beta)[k * n + j] * state.scale
+                state.min_beta[j], state.max_beta[j] = low, high
+                state.targets[j] = get_pointer(targets)[k * n + j]
+                state.beta[j] = get_pointer(initial_fractions)[k * n + j] * max(high, -low)
                 set_unconstrained(state, j)
-            out = offset_pointer(results, n_pairs * (n + 1 + candidate * n_held) + pair)
-            coef, intercept = (
-                offset_pointer(results, pair * n),
-                offset_pointer(results, n_pairs * n + pair),
-            )
-            if not _solve_pair(state, n_folds, signs_only, coef, intercept, out, n_pairs):
+            coef = offset_pointer(results, k * n)
+            intercept = offset_pointer(results, n_outputs * n + k)
+            out = offset_pointer(results, n_outputs * (n + 1 + candidate * n_held) + k)
+            if not _solve_output(state, n_folds, signs_only, coef, intercept, out, n_outputs):
                 is_solved = False
                 if n_held > 0:
                     out[0] = nan
@@ -281,9 +287,9 @@ def evaluate_candidates(
 @cache
 def load_solver() -> Callable[..., bool]:
     """Return the machine code of `evaluate_candidates`, which is compiled on first use."""
-    vector, matrix = (float, 1, False), (float, 2, False)
+    matrix = (float, 2, False)
     parent = [matrix, bool, int, (bool, 1, False)]
-    candidates = [(int, 1, False), vector, matrix, vector]
+    candidates = [(int, 1, False), matrix, matrix, matrix, float, matrix]
     return compile_entry_point(
         evaluate_candidates, [int, *parent, *candidates, int, bool, (float, 1, True)]
     )

@@ -22,7 +22,6 @@ class SolverState:
     # The problem.
     columns: FloatPointer  # (n_columns, n_samples), not padded
     feature_starts: IndexPointer
-    pair_signs: FloatPointer  # (n_pairs, n_samples), not padded
     held: IndexPointer
     held_starts: IndexPointer
     removed: IndexPointer
@@ -65,9 +64,11 @@ class SolverState:
     base_depth: int  # the pivots below this depth outlast the current fold
     min_pivot: float
 
-    # The dual problem of one class pair.
-    signs: FloatPointer
-    costs: FloatPointer
+    # The dual problem of one output: see `constraints`.
+    targets: FloatPointer
+    min_beta: FloatPointer
+    max_beta: FloatPointer
+    epsilon: float
     tolerance: float
     remaining_steps: int
 

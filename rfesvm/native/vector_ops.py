@@ -143,7 +143,7 @@ def find_blocking_constraint(
         step = (select_if_less(rate, 0.0, low, high) - load_lanes(value, i)) / rate
         step = select_if_less(min_rate, take_absolute(rate), take_maximum(TINY, step), inf)
         if is_free_only:
-            step = select_if_less(high - low, inf, step, inf)
+            step = select_if_less(take_absolute(high * low), TINY, step, inf)
         nearest = take_maximum(nearest, embed_indices(step * -1.0, i, mask))
     negated_step, j = extract_largest(nearest, mask)
     if negated_step == -inf:

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from functools import partial
 
 import numpy as np
@@ -9,7 +7,9 @@ from sklearn import metrics
 
 from rfesvm import InputError
 from rfesvm.core.one_vs_one import predict_by_vote
-from rfesvm.metrics.metric import Metric, Scorer, Targets, load_metric
+from rfesvm.core.target import ClassTarget, ContinuousTarget
+from rfesvm.metrics.callables import resolve_metric
+from rfesvm.metrics.metric import Metric, Scorer
 from rfesvm.metrics.statistics import compute_auc
 from tests.classic import make_classic_selector
 from tests.synthetic import make_classification_data
@@ -36,8 +36,8 @@ def make_decisions(n_classes):
 
 
 def compute_scores(name, y, decisions, positive=None):
-    targets = Targets(y, np.unique(y), positive)
-    return Scorer(load_metric(name), targets)(decisions)
+    targets = ClassTarget(y, np.unique(y), positive)
+    return Scorer(resolve_metric(name), targets)(decisions)
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -106,7 +106,7 @@ def test_metric_unknown_needs_raises():
         (metrics.get_scorer("roc_auc"), "roc_auc"),
         (metrics.make_scorer(metrics.recall_score, pos_label="ill"), "recall"),
         (lambda estimator, X, y: estimator.score(X, y), "accuracy"),
-        (load_metric("hinge"), "hinge"),
+        (resolve_metric("hinge"), "hinge"),
     ],
 )
 def test_scoring_callable_matches_named_metric(scoring, name):
@@ -130,10 +130,36 @@ def test_scoring_unusable_callable_raises(scoring, message):
         make_classic_selector(scoring=scoring).fit(*make_classification_data(12, 2))
 
 
-def test_list_names_does_not_import_numpy():
-    script = (
-        "import sys; from rfesvm.settings.registry import METRICS, STRATEGIES;"
-        "print(*METRICS.list_names(), *STRATEGIES.list_names(), 'numpy' in sys.modules)"
+@pytest.mark.parametrize(
+    ("scoring", "oracle", "sign"),
+    [
+        ("r2", metrics.r2_score, 1),
+        ("neg_mean_absolute_error", metrics.mean_absolute_error, -1),
+        ("neg_root_mean_squared_error", metrics.root_mean_squared_error, -1),
+        (metrics.explained_variance_score, metrics.explained_variance_score, 1),
+        (metrics.get_scorer("neg_median_absolute_error"), metrics.median_absolute_error, -1),
+        (lambda estimator, X, y: estimator.score(X, y), metrics.r2_score, 1),
+    ],
+)
+def test_regression_metrics_match_sklearn_in_label_unit(scoring, oracle, sign):
+    rng = np.random.default_rng(0)
+    labels, decisions = rng.normal(50, 9, size=30), rng.normal(size=(4, 20, 1))
+    target = ContinuousTarget.from_labels(labels)
+    scorer = Scorer(resolve_metric(scoring, "regression"), target).select_rows(np.arange(20))
+    predictions = labels.mean() + labels.std(ddof=1) * decisions[..., 0]
+    assert scorer(decisions) == pytest.approx([sign * oracle(labels[:20], p) for p in predictions])
+    assert not scorer.signs_only
+
+
+def test_tie_tolerance_of_an_error_scales_with_label_unit():
+    target = ContinuousTarget.from_labels(np.array([0, 1e-9, 2e-9]))
+    r2, error = (resolve_metric(name, "regression") for name in ("r2", "neg_mean_absolute_error"))
+    assert Scorer(error, target).tie_tolerance / Scorer(r2, target).tie_tolerance == pytest.approx(
+        1e-9
     )
-    output = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert {"average_precision", "hybrid", "False"} <= set(output)
+
+
+@pytest.mark.parametrize(("name", "task"), [("r2", "classification"), ("f1", "regression")])
+def test_resolve_metric_of_other_task_raises(name, task):
+    with pytest.raises(InputError, match=f"for {task}; got '{name}'"):
+        resolve_metric(name, task)

@@ -93,16 +93,6 @@ def test_search_without_gram_allocates_no_square_matrix(kernel):
     assert peak_bytes < 8 * n_samples**2 / 10
 
 
-def test_thundersvm_single_precision_kernel_matches_native(monkeypatch):
-    pytest.importorskip("thundersvm")
-    monkeypatch.setattr("rfesvm.core.refit.MIN_SINGLE_PRECISION_SAMPLES", 0)
-    actual, expected = (
-        make_classic_selector("rbf", backend=name, C=100, cv=3, scoring="hinge").fit(X[:, :3], y)
-        for name in ("thundersvm", "native")
-    )
-    np.testing.assert_allclose(actual.history_["score"], expected.history_["score"], atol=1e-3)
-
-
 def test_thundersvm_history_is_independent_of_n_jobs(monkeypatch):
     pytest.importorskip("thundersvm")
     monkeypatch.setattr(candidate_scorer, "MIN_PARALLEL_SECONDS", {"processes": 0})
