@@ -7,8 +7,9 @@ from typing import Any, Literal
 from rfesvm.errors import InputError
 
 # How the command line parses a value: by Hydra's grammar, verbatim, or as a list of verbatim items.
+# A "mapping" is typed whole, as {NAME:VALUE,...}.
 # A "_map" setting is a dict that is typed one entry at a time, as KEY.NAME=VALUE.
-Syntax = Literal["literal", "text", "text_list", "text_map", "text_list_map"]
+Syntax = Literal["literal", "text", "text_list", "mapping", "text_map", "text_list_map"]
 
 
 @dataclass(frozen=True)

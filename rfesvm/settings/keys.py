@@ -1,6 +1,7 @@
 """Stored settings (config.yaml, `settings` in result.json) under their command-line keys."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,11 @@ CONFIG_GROUPS = ("data", "backend", "kernel", "cv", "strategy", "evaluation", "t
 
 # These keys, and the keys under them, cannot change a result.
 _RESULT_NEUTRAL_KEYS = ("data.path", "n_jobs", "cluster", "output_dir", "tracking")
+# Each entry of these mappings has its own key.
+_KEYS_WITH_ENTRIES = ("data.where", "data.extract")
+
+_USER_INFO = re.compile(r"(?<=://)[^\s/]\S*@")
+_SECRET_QUERY = re.compile(r"([?&;](?:\w*(?:password|token|secret)|pwd)=)[^&;\s]*", re.IGNORECASE)
 
 
 def flatten_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -19,7 +25,7 @@ def flatten_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
             flat[key] = value
             continue
         for name, option in value.items():
-            if key == "data" and isinstance(option, Mapping):
+            if f"{key}.{name}" in _KEYS_WITH_ENTRIES and isinstance(option, Mapping):
                 flat |= {f"{key}.{name}.{entry}": item for entry, item in option.items()}
             else:
                 flat[key if name == "name" else f"{key}.{name}"] = option
@@ -62,3 +68,14 @@ def format_setting_value(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False, default=str)
     # C=1 and C=1.0 are the same setting.
     return text.removesuffix(".0") if isinstance(value, float) else text
+
+
+def hide_credentials(value: Any) -> Any:
+    """Mask the user and password of any URI in a string, or in nested dicts and lists."""
+    if isinstance(value, dict):
+        return {key: hide_credentials(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [hide_credentials(item) for item in value]
+    if isinstance(value, str) and "://" in value:
+        return _SECRET_QUERY.sub(r"\1***", _USER_INFO.sub("***@", value))
+    return value

@@ -4,13 +4,11 @@ import pkgutil
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
+from importlib.metadata import EntryPoints, entry_points
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rfesvm.errors import InputError
-
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoints
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,7 @@ class Registry:
         return [module.name for module in pkgutil.iter_modules(spec.submodule_search_locations)]
 
     @cached_property
-    def _entry_points(self) -> "EntryPoints":
-        from importlib.metadata import EntryPoints, entry_points
-
+    def _entry_points(self) -> EntryPoints:
         group = self.entry_point_group
         return entry_points(group=group) if group else EntryPoints()
 

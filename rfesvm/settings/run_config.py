@@ -7,11 +7,10 @@ from typing import Any, Self
 from rfesvm.settings.constraints import is_number
 from rfesvm.settings.data import DataSettings
 from rfesvm.settings.evaluation import EvaluationSettings
-from rfesvm.settings.execution import ExecutionSettings
+from rfesvm.settings.execution import ExecutionSettings, TrackingSettings
 from rfesvm.settings.keys import flatten_settings, nest_settings
 from rfesvm.settings.schema import SECTIONS, SETTINGS, Setting, find_setting
 from rfesvm.settings.search import SearchSettings
-from rfesvm.settings.tracking import TrackingSettings
 
 
 @dataclass(frozen=True)

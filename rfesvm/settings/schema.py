@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from rfesvm.errors import InputError
 from rfesvm.settings.data import DataSettings
 from rfesvm.settings.declaration import Declaration, get_declarations
 from rfesvm.settings.evaluation import EvaluationSettings
-from rfesvm.settings.execution import ExecutionSettings
+from rfesvm.settings.execution import ExecutionSettings, TrackingSettings
 from rfesvm.settings.search import SearchSettings
-from rfesvm.settings.tracking import TrackingSettings
 
 # Each field of `RunConfig`: its class, and the prefix of its keys.
 SECTIONS: dict[str, tuple[type, str]] = {
@@ -64,8 +64,6 @@ def find_setting(key: str) -> Setting:
 
 
 def _suggest_keys(key: str) -> str:
-    from difflib import get_close_matches
-
     known = [*(name for name in SETTINGS if not name.endswith("*")), "experiment"]
     suffix = key.rpartition(".")[2].lower()
     matches = [name for name in known if name.rpartition(".")[2].lower() == suffix]

@@ -1,14 +1,19 @@
-"""The argument parser of every subcommand. It accepts options as `KEY=VALUE`."""
+"""The argument parser of every subcommand. It accepts settings as `KEY=VALUE`, and lists them."""
 
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Iterable, Sequence
+from textwrap import fill
 from typing import Any, NoReturn
 
-from rfesvm.app.cli.help import format_settings_help
-from rfesvm.app.config.text import parse_text, split_assignment
+import yaml
+
+from rfesvm.app.config.text import parse_mapping, parse_text, split_assignment
 from rfesvm.errors import InputError
-from rfesvm.settings.credentials import hide_credentials
+from rfesvm.settings.keys import hide_credentials
 from rfesvm.settings.schema import Setting, iter_section_settings
+
+_LINE_WIDTH = 120
+_KEY_WIDTH = 36
 
 
 class CommandParser(ArgumentParser):
@@ -77,9 +82,35 @@ class CommandParser(ArgumentParser):
                 yield option if "=" in option else f"{option}={next(iterator, '')}"
 
 
+def format_settings_help(settings: Iterable[Setting]) -> str:
+    """Return a line for each setting: its key, its default and its help text."""
+    return "\n".join(
+        fill(
+            setting.declaration.help,
+            _LINE_WIDTH,
+            initial_indent=f"  {_format_usage(setting)} ".ljust(_KEY_WIDTH),
+            subsequent_indent=" " * _KEY_WIDTH,
+        )
+        for setting in settings
+    )
+
+
+def _format_usage(setting: Setting) -> str:
+    default = setting.default
+    if setting.entry_prefix:
+        return f"{setting.entry_prefix}NAME"
+    if default is None or default == ():
+        return setting.key
+    if isinstance(default, tuple):
+        default = f"[{','.join(map(str, default))}]"
+    return f"{setting.key}={str(default).lower() if isinstance(default, bool) else default}"
+
+
 def _store_value(fields: dict[str, Any], setting: Setting, key: str, typed: str) -> None:
     is_literal = setting.declaration.syntax == "literal"
     value = _parse_literal(typed) if is_literal else parse_text(setting, typed)
+    if setting.declaration.syntax == "mapping":
+        value = parse_mapping(key, value)
     if prefix := setting.entry_prefix:
         value = {**fields.get(setting.field, {}), key.removeprefix(prefix): value}
     setting.declaration.constraint.validate(setting.key, value)
@@ -87,8 +118,6 @@ def _store_value(fields: dict[str, Any], setting: Setting, key: str, typed: str)
 
 
 def _parse_literal(typed: str) -> Any:
-    import yaml
-
     try:
         return yaml.safe_load(typed)
     except yaml.YAMLError:

@@ -9,10 +9,11 @@ from typing import Any
 
 import yaml
 
-from rfesvm.app.config.escaping import encode_key, escape_interpolations, export_credentials
+from rfesvm.app.config.text import encode_key, escape_interpolations, export_credentials
 from rfesvm.errors import InputError
-from rfesvm.settings.keys import CONFIG_GROUPS, flatten_settings, nest_settings
-from rfesvm.settings.migration import is_legacy_settings
+from rfesvm.results.file_names import CONFIG_FILE
+from rfesvm.settings.keys import CONFIG_GROUPS, flatten_settings, get_result_settings, nest_settings
+from rfesvm.settings.migration import FORMAT, detect_format, upgrade_settings
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,6 @@ class Experiment:
     sweeps: dict[str, str] = field(default_factory=dict)  # as typed on the command line
     hydra_settings: dict[str, Any] = field(default_factory=dict)
     defaults_list: list[Any] = field(default_factory=list)
-    is_legacy: bool = False  # it is the config.yaml of a run of release 0.1
 
     def build_hydra_node(
         self, base_settings: dict[str, Any], typed_keys: Container[str]
@@ -68,8 +68,22 @@ def load_experiment(name: str, config_directory: str | None) -> Experiment:
         ) from None
 
 
+def load_earlier_settings(output_directory: str | Path) -> dict[str, Any]:
+    """Return the flat settings of the run in `output_directory`, if it has an earlier format.
+
+    The command that started that run relied on defaults that have since changed.
+    """
+    try:
+        content = yaml.safe_load(Path(output_directory, CONFIG_FILE).expanduser().read_bytes())
+    except (OSError, RuntimeError, yaml.YAMLError):
+        return {}
+    if not isinstance(content, dict) or detect_format(content) == FORMAT:
+        return {}
+    return get_result_settings(upgrade_settings(content)) | {"data.path": content["data"]["path"]}
+
+
 def _parse_experiment(name: str, content: dict[str, Any]) -> Experiment:
-    is_legacy = is_legacy_settings(content)
+    content = upgrade_settings(content)
     hydra_settings = content.pop("hydra", None) or {}
     hydra_settings.pop("mode", None)
     sweeps = hydra_settings.get("sweeper", {}).pop("params", None) or {}
@@ -78,12 +92,10 @@ def _parse_experiment(name: str, content: dict[str, Any]) -> Experiment:
     settings: dict[str, Any] = {}
     for key, value in content.items():
         is_nested = isinstance(value, dict) and key.partition(".")[0] in CONFIG_GROUPS
-        if is_nested and "." in key:
-            settings |= {f"{key}.{entry}": item for entry, item in value.items()}
-        else:
-            settings |= flatten_settings({key: value}) if is_nested else {key: value}
+        nested = nest_settings({key: value}) if "." in key else {key: value}
+        settings |= flatten_settings(nested) if is_nested else {key: value}
     typed_sweeps = {key: "null" if item is None else str(item) for key, item in sweeps.items()}
-    return Experiment(name, settings, typed_sweeps, hydra_settings, defaults_list, is_legacy)
+    return Experiment(name, settings, typed_sweeps, hydra_settings, defaults_list)
 
 
 def _find_experiment_file(name: str, config_directory: str | None) -> Path:

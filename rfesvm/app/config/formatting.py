@@ -8,18 +8,20 @@ from typing import Any
 import yaml
 
 from rfesvm.app.config.overrides import Command
-from rfesvm.settings.credentials import hide_credentials
-from rfesvm.settings.keys import CONFIG_GROUPS, get_result_settings
+from rfesvm.settings.keys import CONFIG_GROUPS, get_result_settings, hide_credentials
+from rfesvm.settings.migration import FORMAT
 from rfesvm.settings.run_config import RunConfig
 from rfesvm.settings.schema import find_setting
 
 MAX_RUN_NAME_LENGTH = 40
 MAX_FILE_NAME_LENGTH = 60
+MAX_NAME_LIST_LENGTH = 20
 
 
 def format_yaml(settings: Mapping[str, Any]) -> str:
     """Format nested settings as config.yaml, without credentials."""
-    return yaml.safe_dump(hide_credentials(settings), sort_keys=False, allow_unicode=True)
+    content = {"format": FORMAT, **hide_credentials(settings)}
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
 
 
 def get_data_file_name(config: RunConfig) -> str:
@@ -34,7 +36,7 @@ def format_assignments(config: RunConfig, keys: list[str]) -> list[str]:
     """Return `KEY=VALUE` for each of `keys` that affects the result. A path is its file name."""
     values = _select_values(config, keys)
     file_names = [get_data_file_name(config)] if "data.path" in keys else []
-    return [*file_names, *(f"{key}={value}" for key, value in values.items())]
+    return [*file_names, *(f"{key}={_format_compactly(value)}" for key, value in values.items())]
 
 
 def format_run_name(config: RunConfig, command: Command) -> str:
@@ -46,7 +48,7 @@ def format_run_name(config: RunConfig, command: Command) -> str:
     trailing: list[str] = []
     for key, value in _select_values(config, command.values).items():
         setting = find_setting(key)
-        is_reading = setting.section == "data" and setting.declaration.syntax in ("text", "literal")
+        is_reading = setting.section == "data" and "list" not in setting.declaration.syntax
         (trailing if is_reading else leading).append(_abbreviate_assignment(key, value))
     parts = [*leading, get_data_stem(config), *trailing]
     while len(parts) > max(len(leading), 1) and len(" ".join(parts)) > MAX_RUN_NAME_LENGTH:
@@ -73,19 +75,23 @@ def sanitize_file_name(text: str) -> str:
     return re.sub(r"[^\w.=,+-]+", "_", text)[:MAX_FILE_NAME_LENGTH].strip("_.")
 
 
-def _select_values(config: RunConfig, keys: Iterable[str]) -> dict[str, str]:
+def _select_values(config: RunConfig, keys: Iterable[str]) -> dict[str, Any]:
     values = get_result_settings(config.to_dict())
-    return {key: _format_compactly(values[key]) for key in keys if key in values}
+    return {key: values[key] for key in keys if key in values}
 
 
-def _abbreviate_assignment(key: str, value: str) -> str:
-    """Shorten `kernel=rbf` to `rbf`, `kernel.gamma=1` to `gamma=1` and `[age]` to `age`."""
-    if key in CONFIG_GROUPS and value != "none":
-        return value
-    if "." in key:
-        value = re.sub(r"^\[([^,]+)\]$", r"\1", value)
-        key = key.removeprefix(find_setting(key).entry_prefix or f"{key.partition('.')[0]}.")
-    return f"{key}={value}"
+def _abbreviate_assignment(key: str, value: Any) -> str:
+    """Shorten `kernel=rbf` to `rbf`, `kernel.gamma=1` to `gamma=1`, and a list of many names."""
+    text = _format_compactly(value)
+    if key in CONFIG_GROUPS and text != "none":
+        return text
+    if isinstance(value, list) and value and isinstance(value[0], str):
+        if len(value) == 1:
+            text = value[0]
+        elif len(text) > MAX_NAME_LIST_LENGTH:
+            text = f"[{value[0]},+{len(value) - 1}]"
+    key = key.removeprefix(find_setting(key).entry_prefix or f"{key.partition('.')[0]}.")
+    return f"{key}={text}"
 
 
 def _format_compactly(value: Any) -> str:

@@ -5,27 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
-from rfesvm.app.config.escaping import encode_key, export_credentials, quote_value
-from rfesvm.app.config.experiment import Experiment, load_experiment
+from rfesvm.app.config.experiment import Experiment, load_earlier_settings, load_experiment
 from rfesvm.app.config.text import (
+    encode_key,
+    export_credentials,
     is_bracketed,
     parse_text,
+    quote_value,
     remove_quotes,
     split_assignment,
     split_commas,
 )
 from rfesvm.errors import InputError
-from rfesvm.results.file_names import CONFIG_FILE
 from rfesvm.settings.keys import CONFIG_GROUPS, is_result_neutral
-from rfesvm.settings.migration import is_legacy_settings
 from rfesvm.settings.schema import Setting, find_setting
-from rfesvm.settings.tracking import TrackingSettings
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,9 @@ class Command:
     hydra_overrides: list[str] = field(default_factory=list)
     experiment: Experiment = field(default_factory=Experiment)
     is_sweep: bool = False
-    is_legacy: bool = False  # it resumes or repeats a run of release 0.1, under its defaults
-    # As typed, before composition: enough to start loading MLflow, but not to log a run.
-    expected_tracking: TrackingSettings = field(default_factory=TrackingSettings)
+    # Of a run of an earlier format in output_dir. They replace the defaults.
+    saved_settings: dict[str, Any] = field(default_factory=dict)
+    is_legacy = False
 
     @cached_property
     def sweeps(self) -> dict[str, Override]:
@@ -99,14 +98,9 @@ def parse_command(
         paths.append(typed.pop("data.path"))
     values = {"data.path": _format_paths(paths, is_sweep)} if paths else {}
     values |= {key: _format_value(key, text, is_sweep) for key, text in typed.items()}
-
-    def get_text(key: str) -> str | None:
-        value = typed.get(key, experiment.settings.get(key))
-        return None if value in (None, "null") else remove_quotes(str(value))
-
-    is_legacy = experiment.is_legacy or _has_legacy_config(get_text("output_dir"))
-    tracking = TrackingSettings(get_text("tracking") or "mlflow", get_text("tracking.uri"))
-    return Command(values, hydra_overrides, experiment, is_sweep, is_legacy, tracking)
+    output_directory = typed.get("output_dir", experiment.settings.get("output_dir"))
+    saved = load_earlier_settings(remove_quotes(str(output_directory))) if output_directory else {}
+    return Command(values, hydra_overrides, experiment, is_sweep, saved)
 
 
 def _format_search_path(config_directory: str) -> str:
@@ -164,14 +158,3 @@ def _split_sweep(setting: Setting, key: str, typed: str) -> list[str]:
 def _is_file(argument: str) -> bool:
     # Unlike pathlib's, these functions never raise on an invalid path.
     return os.path.isfile(os.path.expanduser(argument))  # noqa: PTH111, PTH113
-
-
-def _has_legacy_config(output_directory: str | None) -> bool:
-    """Whether release 0.1 started the run or sweep in `output_directory`."""
-    if output_directory is None:
-        return False
-    try:
-        path = Path(output_directory, CONFIG_FILE).expanduser()
-        return is_legacy_settings(yaml.safe_load(path.read_bytes()))
-    except (OSError, RuntimeError, yaml.YAMLError):
-        return False

@@ -7,14 +7,14 @@ from contextlib import ExitStack, contextmanager
 from joblib import parallel_config
 
 from rfesvm.errors import InputError
-from rfesvm.settings.credentials import hide_credentials
+from rfesvm.settings.keys import hide_credentials
 
 CONNECT_TIMEOUT_SECONDS = 5
 _LOOPBACK = "127.0.0.1"
 
 
 @contextmanager
-def open_cluster(address: str | None, local_worker_count: int) -> Iterator[None]:
+def open_cluster(address: str | None, n_local_workers: int) -> Iterator[None]:
     """Run parallel work on the scheduler at `address`, or on a new cluster if it is "local"."""
     if address is None:
         yield
@@ -31,7 +31,7 @@ def open_cluster(address: str | None, local_worker_count: int) -> Iterator[None]
             # Any client of a scheduler can run code on it. It serves HTTP even without a
             # dashboard, so `dashboard_address` is a loopback address too.
             cluster = LocalCluster(
-                n_workers=local_worker_count,
+                n_workers=n_local_workers,
                 threads_per_worker=1,
                 host=_LOOPBACK,
                 dashboard_address=f"{_LOOPBACK}:0",

@@ -6,7 +6,6 @@ import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from time import strftime
@@ -15,34 +14,29 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 import rfesvm
+from rfesvm.app.config.experiment import load_earlier_settings
 from rfesvm.app.config.formatting import format_yaml, get_data_stem, sanitize_file_name
-from rfesvm.app.execution.identity import RunIdentity
+from rfesvm.app.execution.checkpoint import CheckpointLog, CheckpointState, RunIdentity
+from rfesvm.app.terminal import print_lines, stderr_console
 from rfesvm.errors import InputError, is_disk_full
 from rfesvm.results import SavedRun, is_finished, write_atomically
 from rfesvm.results.file_names import CONFIG_FILE, FIGURES_DIRECTORY, RUN_FILES, SWEEP_FILES
-from rfesvm.settings.migration import LEGACY_RELEASE
+from rfesvm.settings.migration import FORMAT
 from rfesvm.settings.run_config import RunConfig
 
 DEFAULT_PARENT = Path("rfesvm-runs")
 # The last one is written by Hydra's Optuna sweeper.
 _OUTPUT_NAMES = sorted({*RUN_FILES, *SWEEP_FILES, FIGURES_DIRECTORY, "optimization_results.yaml"})
-
-
-@dataclass
-class _State:
-    """The content of .checkpoint/state.json."""
-
-    release: str  # the one that started the run
-    owner: dict[str, Any]  # a `RunIdentity`
-    run_ids: dict[str, str] = field(default_factory=dict)  # by the hash of the store's URI
+_CHANGED_DATA = "the data has changed"
+_CHANGED_READING = f"{_CHANGED_DATA}, or this release reads it differently"
 
 
 class OutputDirectory:
     """The directory of a run or a sweep. Nothing is written before `acquire_lock`."""
 
     def __init__(self, config: RunConfig, identity: RunIdentity) -> None:
-        self._identity = identity
-        self._state = _State(rfesvm.__version__, identity.to_dict())
+        self._identity, self._search_settings = identity, config.search
+        self._state = CheckpointState(identity.to_dict())
         requested_path = config.execution.output_dir
         self._is_requested = requested_path is not None
         if requested_path is not None:
@@ -87,6 +81,8 @@ class OutputDirectory:
             if not is_finished(self.path) and not self._state_path.exists():
                 self.checkpoint_log_path.unlink(missing_ok=True)  # Its owner is unknown.
                 self._save_state()
+            elif not is_finished(self.path) and self._state.format < FORMAT:
+                self._migrate_checkpoint()
             yield
         except (KeyboardInterrupt, OSError, InputError) as error:
             if not is_sweep_job and (isinstance(error, KeyboardInterrupt) or is_disk_full(error)):
@@ -100,10 +96,9 @@ class OutputDirectory:
                     self._checkpoint_directory.rmdir()
 
     def write_config(self, settings: dict[str, Any]) -> None:
-        """Write config.yaml. That of release 0.1 is kept, since it selects the old defaults."""
-        path = self.path / CONFIG_FILE
-        if self._state.release != LEGACY_RELEASE or not path.exists():
-            write_atomically(path, format_yaml(settings))
+        """Write config.yaml. One of an earlier format stays, since it replaces the defaults."""
+        if not load_earlier_settings(self.path):
+            write_atomically(self.path / CONFIG_FILE, format_yaml(settings))
 
     def get_run_id(self, store_uri: str) -> str | None:
         """Return the id of this directory's MLflow run in a store, or else its latest one.
@@ -178,34 +173,59 @@ class OutputDirectory:
             self._state = self._read_state()
         if is_finished(self.path):
             result = SavedRun.load(self.path).record
-            stored = RunIdentity(result.data.digest, result.settings).to_dict()
-            release = result.versions.get("rfesvm")
-            self._require_identity(stored, release, "a finished run, which is never overwritten")
+            difference = self._identity.describe_changed_setting(
+                RunIdentity(result.data.digest, result.settings).to_dict()
+            )
+            if not difference and result.data.digest != self._identity.digest:
+                is_same_release = result.versions.get("rfesvm") == rfesvm.__version__
+                difference = _CHANGED_DATA if is_same_release else _CHANGED_READING
+            self._require_no_difference(difference, "a finished run, which is never overwritten")
         elif self._state_path.is_file():
-            content = "earlier work that this command cannot resume"
-            self._require_identity(self._state.owner, self._state.release, content)
+            difference = self._identity.describe_changed_setting(self._state.owner)
+            if not difference and self._has_changed_data and self._state.format == FORMAT:
+                difference = _CHANGED_DATA
+            self._require_no_difference(difference, "earlier work that this command cannot resume")
         elif existing_names := [name for name in _OUTPUT_NAMES if (self.path / name).exists()]:
             raise InputError(
                 f"{self.display_path} already holds {', '.join(existing_names)}, which a run "
                 "would overwrite. Choose another output_dir."
             )
 
-    def _read_state(self) -> _State:
-        with suppress(OSError, ValueError, TypeError):
-            state = _State(**json.loads(self._state_path.read_bytes()))
-            # An unknown release may order its candidates differently, which would corrupt a replay.
-            if state.release in (rfesvm.__version__, LEGACY_RELEASE) or is_finished(self.path):
-                return state
-        raise InputError(
-            f"The checkpoint in {self.display_path} is damaged, or from another release of "
-            "rfesvm. Choose another output_dir."
-        )
+    @property
+    def _has_changed_data(self) -> bool:
+        return bool(self._state.owner["data"] != self._identity.digest)
 
-    def _require_identity(self, stored: dict[str, Any], release: str | None, content: str) -> None:
-        if difference := self._identity.describe_difference(stored, release == LEGACY_RELEASE):
+    def _read_state(self) -> CheckpointState:
+        try:
+            return CheckpointState.load(self._state_path)
+        except (OSError, ValueError, TypeError, KeyError, AttributeError):
+            raise InputError(
+                f"The checkpoint in {self.display_path} is damaged, or from a later release of "
+                "rfesvm. Choose another output_dir."
+            ) from None
+
+    def _require_no_difference(self, difference: str | None, content: str) -> None:
+        if difference:
             raise InputError(
                 f"{self.display_path} holds {content}: {difference}. Choose another output_dir."
             )
+
+    def _migrate_checkpoint(self) -> None:
+        """Keep the part of an earlier format's checkpoint that this release would compute too."""
+        search, run_ids = self._search_settings, self._state.run_ids
+        if self._identity.sweeps is not None:
+            action = "Its finished jobs keep their results, and the others use its saved settings"
+        elif self._has_changed_data or search.uses_inner_cv or search.harmonization != "none":
+            reason = _CHANGED_READING if self._has_changed_data else "the method has changed"
+            action = f"It starts again with its saved settings, because {reason}"
+            self.checkpoint_log_path.unlink(missing_ok=True)
+            run_ids = {}  # Its MLflow run holds the discarded rounds.
+        else:
+            action = "It continues with its saved settings and rounds, and repeats its outer folds"
+            CheckpointLog(self.checkpoint_log_path).remove_outcomes()
+        self._state = CheckpointState(self._identity.to_dict(), run_ids)
+        self._save_state()
+        print_lines(stderr_console, f"An earlier release started {self.display_path}. {action}.")
 
 
 def _hash_uri(uri: str) -> str:

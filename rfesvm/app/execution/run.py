@@ -1,22 +1,21 @@
 """One run: the search, the nested estimate, the output directory and MLflow."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from importlib import import_module
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from rfesvm import report
+from rfesvm.app.config.composition import count_cores
 from rfesvm.app.config.formatting import format_run_name
 from rfesvm.app.config.overrides import Command
-from rfesvm.app.execution.allocator import release_free_memory, set_mmap_threshold
-from rfesvm.app.execution.checkpoint import CheckpointLog
+from rfesvm.app.execution.checkpoint import CheckpointLog, RunIdentity
 from rfesvm.app.execution.cluster import open_cluster
 from rfesvm.app.execution.output_directory import OutputDirectory
 from rfesvm.app.execution.progress import ProgressReporter, list_run_speed_hints
-from rfesvm.app.execution.run_inputs import RunInputs
 from rfesvm.app.execution.summary import format_summary
-from rfesvm.app.execution.time_estimator import TimeEstimator
 from rfesvm.app.execution.tracked_run import print_output_locations, track_run
 from rfesvm.app.terminal import (
     escape_control_characters,
@@ -25,22 +24,26 @@ from rfesvm.app.terminal import (
     stdout_console,
 )
 from rfesvm.app.tracking.tracker import Tracker, open_tracker
+from rfesvm.data import load_dataset
 from rfesvm.errors import InputError
 from rfesvm.evaluation import Estimate, NestedCrossValidation, parse_outcomes
+from rfesvm.preprocessing import get_default_positive_class
 from rfesvm.results import RunResult, SavedRun, is_finished, save_results
 from rfesvm.results.file_names import CONFIG_FILE
+from rfesvm.selection.history import Round
 from rfesvm.selector import RFESVM
-from rfesvm.settings.credentials import hide_credentials
+from rfesvm.settings.keys import hide_credentials
+from rfesvm.settings.migration import SECOND_CLASS
 from rfesvm.settings.run_config import RunConfig
 
 # A search's first progress reports include loading the solver and starting the workers.
-_START_UP_REPORT_COUNT = 3
+_N_START_UP_REPORTS = 3
 
 
 def run_single(config: RunConfig, command: Command) -> None:
     """Execute a run that is not part of a sweep, and print its summary."""
     tracker = open_tracker(config.tracking)
-    inputs = RunInputs(config, command.is_legacy)
+    inputs = RunInputs(config)
     run = Run(inputs, tracker, format_run_name(config, command))
     print_lines(stdout_console, *inputs.dataset.describe())
     if run.directory.is_complete:
@@ -48,6 +51,65 @@ def run_single(config: RunConfig, command: Command) -> None:
     result = run.finish_run()
     print_lines(stdout_console, "", *format_summary(result))
     print_output_locations(run.directory, tracker, config.tracking, tracker.problem)
+
+
+class RunInputs:
+    """The dataset, the selector and the nested cross-validation, if there is one.
+
+    The constructor raises any input error, before a run writes anything.
+    """
+
+    def __init__(self, config: RunConfig, is_legacy: bool = False) -> None:
+        config.validate_values()
+        self.dataset = data = load_dataset(**vars(config.data))
+        self._second_class = _find_second_class(data.y)
+        if config.search.positive == SECOND_CLASS:
+            config = replace(config, search=replace(config.search, positive=self._second_class))
+        self.config = config
+        self.n_cores = count_cores(config.search.n_jobs)
+        self.selector = RFESVM.from_settings(
+            replace(config.search, n_jobs=self.n_cores),
+            keep=data.keep or None,
+            confounds=data.confounds or None,
+        )
+        self._on_progress: Callable[[float], None] = lambda fraction: None
+        self._rounds = self._start_search(replay=())
+        self.cross_validation = None
+        if config.evaluation is not None:
+            self.cross_validation = NestedCrossValidation(
+                self.selector,
+                data.X,
+                data.y,
+                # It finds duplicate rows itself, and would report their groups as subjects.
+                data.groups if data.has_subjects else None,
+                sites=data.sites,
+                settings=config.evaluation,
+                random_state=config.search.random_state,
+            )
+
+    def get_identity(self, sweeps: Mapping[str, str] | None = None) -> RunIdentity:
+        """Return the identity of this run, or of the sweep that it is the first job of."""
+        return RunIdentity(self.dataset.digest, self.config.to_dict(), sweeps, self._second_class)
+
+    def iter_rounds(
+        self, replay: Sequence[np.ndarray], on_progress: Callable[[float], None]
+    ) -> Generator[Round, None, None]:
+        """Return the search's rounds. The first ones take their scores from `replay`."""
+        self._on_progress = on_progress
+        if replay:
+            self._rounds = self._start_search(replay)  # This frees the unused search's arrays.
+        return self._rounds
+
+    def _start_search(self, replay: Sequence[np.ndarray]) -> Generator[Round, None, None]:
+        data = self.dataset
+        return self.selector.iter_fit(
+            data.X,
+            data.y,
+            data.groups,
+            replay,
+            lambda fraction: self._on_progress(fraction),
+            sites=data.sites,
+        )
 
 
 @dataclass(frozen=True)
@@ -70,8 +132,7 @@ class Run:
     def finish_run(self) -> RunResult:
         """Do whatever remains of the run, and return its result."""
         if not self.directory.is_complete:
-            with open_cluster(self._inputs.config.execution.cluster, self._inputs.core_count):
-                preload_output_modules()
+            with open_cluster(self._inputs.config.execution.cluster, self._inputs.n_cores):
                 self._tracker.connect()
                 with self.directory.acquire_lock(is_sweep_job=self._sweep is not None):
                     if not self.directory.is_complete:
@@ -128,24 +189,27 @@ class Run:
         if checkpoint.rounds:
             stderr_console.print(
                 f"{prefix}Resuming after {len(checkpoint.rounds)} rounds and "
-                f"{len(parse_outcomes(checkpoint.outcomes))} outer folds or permutations."
+                f"{len(checkpoint.outcomes)} outer folds or permutations."
             )
         hints = list_run_speed_hints(inputs.config, inputs.dataset.n_features)
-        estimator = TimeEstimator(inputs.get_workload())
-        with ProgressReporter(estimator, hints, prefix) as progress:
+        n_searches, concurrency = 0, 1
+        if cross_validation is not None:
+            n_searches = cross_validation.n_searches
+            concurrency = cross_validation.count_concurrent_tasks(inputs.config.search.n_jobs or -1)
+        with ProgressReporter(n_searches, concurrency, hints, prefix) as progress:
             self._run_search(checkpoint, progress)
             if cross_validation is None:
                 return None
-            return self._run_outer_folds(cross_validation, checkpoint, progress)
+            return self._run_outer_folds(cross_validation, concurrency, checkpoint, progress)
 
     def _run_search(self, checkpoint: CheckpointLog, progress: ProgressReporter) -> None:
         feature_labels = self._inputs.selector.feature_labels_.tolist()
-        report_count, completed, description = 0, 0.0, "Searching"
+        n_reports, completed, description = 0, 0.0, "Searching"
 
         def report_fraction(fraction: float) -> None:
-            nonlocal report_count, completed
-            report_count, completed = report_count + 1, fraction
-            is_timed = report_count > _START_UP_REPORT_COUNT
+            nonlocal n_reports, completed
+            n_reports, completed = n_reports + 1, fraction
+            is_timed = n_reports > _N_START_UP_REPORTS
             (progress.report_progress if is_timed else progress.reset_rate)(description, fraction)
 
         with closing(self._inputs.iter_rounds(tuple(checkpoint.rounds), report_fraction)) as rounds:
@@ -163,6 +227,7 @@ class Run:
     def _run_outer_folds(
         self,
         cross_validation: NestedCrossValidation,
+        n_jobs: int,
         checkpoint: CheckpointLog,
         progress: ProgressReporter,
     ) -> Estimate:
@@ -172,24 +237,21 @@ class Run:
             count = sum(outcome.n_searches for outcome in outcomes)
             return f"Nested estimate, {count} of {cross_validation.n_searches} searches", 1 + count
 
-        set_mmap_threshold()
-        release_free_memory()
         progress.reset_rate(*get_position())
-        n_jobs = self._inputs.get_workload().concurrency
         remaining = cross_validation.iter_outcomes(n_jobs, tuple(outcomes))
         with closing(remaining):
             for outcome in remaining:
                 outcomes.append(outcome)
                 checkpoint.add_outcome(outcome.to_dict())
                 progress.report_progress(*get_position())
-        release_free_memory()
         return cross_validation.build_estimate(outcomes)
 
 
-def preload_output_modules() -> None:
-    """Import the writers of the report and the model while MLflow is still starting."""
-    report.preload_report_modules()
-    import_module("skops.io")
+def _find_second_class(y: np.ndarray) -> str | None:
+    """Return the second of two sorted classes, or None if `positive=null` means the same."""
+    classes = np.unique(y).tolist()
+    is_default = len(classes) != 2 or get_default_positive_class(classes) == classes[1]
+    return None if is_default else str(classes[1])
 
 
 def compile_solver(configs: Iterable[RunConfig]) -> None:

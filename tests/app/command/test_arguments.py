@@ -1,22 +1,17 @@
 """Arguments and experiment files reach `RunConfig` unchanged."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 
-from rfesvm.app.cli import help_cache
-from rfesvm.app.cli.help import format_main_help
 from rfesvm.app.cli.parser import CommandParser
 from rfesvm.app.config.composition import compose_config, initialize_hydra, load_run_config
-from rfesvm.app.config.escaping import quote_value
 from rfesvm.app.config.formatting import format_run_name
 from rfesvm.app.config.launcher import open_launcher
 from rfesvm.app.config.overrides import parse_command
-from rfesvm.app.config.text import split_commas
+from rfesvm.app.config.text import parse_mapping, quote_value, split_commas
 from rfesvm.errors import InputError
 from rfesvm.settings.declaration import Constraint, Declaration
 from rfesvm.settings.evaluation import BASELINE_NAMES
@@ -80,6 +75,25 @@ def test_quote_value_random_text_survives_hydra():
 )
 def test_split_commas_skips_quotes_and_brackets(typed, expected):
     assert split_commas(typed) == expected
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("{True:0,False:1}", {"True": "0", "False": "1"}),
+        ("{ 01: stage I , 是:Crohn's}", {"01": "stage I", "是": "Crohn's"}),
+        ("{'a,b':'c,d','1:10':'1:1',t:0:early}", {"a,b": "c,d", "1:10": "1:1", "t:0": "early"}),
+        ({True: 0}, {"True": "0"}),
+    ],
+)
+def test_parse_mapping_keeps_names_as_text(typed, expected):
+    assert parse_mapping("data.class_map", typed) == expected
+
+
+@pytest.mark.parametrize("typed", ["{a}", "{a:}", "{a:1,a:2}"])
+def test_parse_mapping_invalid_item_raises(typed):
+    with pytest.raises(InputError, match=r"data\.class_map must be"):
+        parse_mapping("data.class_map", typed)
 
 
 @pytest.mark.parametrize("typed", ["年龄,b", "[年龄,b]", "[ '年龄', \"b\" ]"])
@@ -164,7 +178,7 @@ def test_declared_setting_reaches_help_cfg_and_validation(run_command, monkeypat
     setting = SETTINGS["seed"]._replace(key="odd", default=7, declaration=declaration)
     monkeypatch.delitem(SETTINGS, "seed")
     monkeypatch.setitem(SETTINGS, "odd", setting)
-    assert "odd=7 An odd number." in " ".join(format_main_help({}).split())
+    assert "odd=7 An odd number." in " ".join(run_command("--help").stdout.split())
     assert "\nodd: 7\n" in run_command("--cfg").stdout
     assert run_command("--cfg", "odd=2").stderr == "rfesvm: odd must be odd; got 2.\n"
 
@@ -182,6 +196,8 @@ def test_result_neutral_declarations_match_the_key_list():
         ("a.csv data.label=DX kernel=rbf kernel.gamma=0.1 n_jobs=1", "rbf gamma=0.1 a label=DX"),
         ("a.csv data.confounds=age evaluation=none", "confounds=age evaluation=none a"),
         (f"a.csv C=10 data.label={'x' * 40}", "C=10 a"),
+        ("a.csv data.exclude=[alcohol,malic_acid,ash] C=[1,10]", "exclude=[alcohol,+2] C=[1,10] a"),
+        ("a.csv data.confounds=[age,sex]", "confounds=[age,sex] a"),
     ],
 )
 def test_run_name_leads_with_what_differs(arguments, expected):
@@ -210,25 +226,6 @@ def test_subcommand_parser_takes_keys_among_positionals():
         parser.parse_command_line(["data.transpose=maybe"])
     with pytest.raises(InputError, match=r"data\.keep.*Its keys are data\.label"):
         parser.parse_command_line(["data.keep=x"])
-
-
-def test_help_imports_only_the_standard_library():
-    script = "import sys, rfesvm.app.cli.main as cli; cli.main(['--help']); print(*sys.modules)"
-    process = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    )
-    *page, modules = process.stdout.splitlines()
-    assert any("data.label" in line for line in page)
-    assert not {"numpy", "hydra", "mlflow", "rich", "yaml"} & set(modules.split())
-
-
-def test_help_cache_is_refreshed_when_a_source_file_is_added(working_directory, monkeypatch):
-    monkeypatch.setattr(help_cache, "CACHE_PATH", working_directory / "help.txt")
-    monkeypatch.setattr(help_cache, "SOURCE_DIRECTORIES", [working_directory])
-    assert "first summary" in help_cache.load_main_help({"name": "first summary"})
-    assert "first summary" in help_cache.load_main_help({"name": "second summary"})
-    Path("module.py").touch()
-    assert "second summary" in help_cache.load_main_help({"name": "second summary"})
 
 
 def test_manual_lists_every_setting(pytestconfig):

@@ -94,6 +94,7 @@ def test_invalid_file_is_described(get_error_message):
         ("- a list", "custom.yaml must hold settings as KEY: VALUE"),
         ("hydra: 3", "custom.yaml must hold settings as KEY: VALUE"),
         ("C: [1", "Cannot read the experiment custom.yaml"),
+        ("format: 4", "have format 4, and this release reads formats 1 to 3"),
         ("color: red", "no setting 'color'"),
         ("data: {color: 1}", "no setting 'data.color'"),
     ],

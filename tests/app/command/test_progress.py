@@ -8,18 +8,18 @@ from rich.console import Console
 from rfesvm.app.config.composition import load_run_config
 from rfesvm.app.config.overrides import parse_command
 from rfesvm.app.execution.progress import ProgressReporter, format_duration, list_run_speed_hints
-from rfesvm.app.execution.time_estimator import Instant, TimeEstimator, Workload
 
 
-def capture_progress(monkeypatch, measurements, fold_count, is_terminal=False):
-    """Return the output for `measurements`, which are (seconds, completed searches)."""
+def capture_progress(monkeypatch, measurements, n_folds, is_terminal=False, concurrency=1, load=1):
+    """Return the output for `measurements` of (seconds, completed searches) on `load` threads."""
     stream, now = io.StringIO(), [0.0]
     console = Console(
         file=stream, force_terminal=is_terminal, force_interactive=is_terminal, width=120
     )
     monkeypatch.setattr("rfesvm.app.execution.progress.stderr_console", console)
-    estimator = TimeEstimator(Workload(fold_count), clock=lambda: Instant(now[0], now[0]))
-    with ProgressReporter(estimator, ["a hint"]) as progress:
+    monkeypatch.setattr("rfesvm.app.execution.progress.monotonic", lambda: now[0])
+    monkeypatch.setattr("rfesvm.app.execution.progress.process_time", lambda: load * now[0])
+    with ProgressReporter(n_folds, concurrency, ["a hint"]) as progress:
         for index, (now[0], completed) in enumerate(measurements):
             (progress.report_progress if index else progress.reset_rate)("Searching", completed)
     return stream.getvalue()
@@ -66,36 +66,21 @@ def test_progress_is_reported_within_the_first_round(run_untracked, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("start", "completed", "instant", "expected"),
+    ("start", "completed", "load", "expected"),
     [
-        # Half of the first search took 10 s. Ten searches on four cores are three batches.
-        (0, 0.5, Instant(wall=10, cpu=10), 10 + 3 * 20),  # on one thread
-        (0, 0.5, Instant(wall=10, cpu=40), 10 + 3 * 80),  # on four threads
-        (0, 0.5, Instant(wall=10, cpu=0), 10 + 3 * 80),  # in four worker processes
-        # The first batch of the nested estimate took 10 s.
-        (1, 2, Instant(wall=10, cpu=40), 2 * 10),
-        (1, 5, Instant(wall=10, cpu=40), 2 * 10),
+        # Half of the first search took 5 s. Ten searches on four cores are three batches.
+        (0, 0.5, 1, 5 + 3 * 10),  # on one thread
+        (0, 0.5, 3, 5 + 3 * 30),  # on three threads
+        (0, 0.5, 0.5, 5 + 3 * 25),  # half of the time in four worker processes
+        # The first batch of the nested estimate took 5 s.
+        (1, 2, 4, 2 * 5),
+        (1, 5, 4, 2 * 5),
     ],
 )
-def test_time_estimate_accounts_for_concurrency(start, completed, instant, expected):
-    instants = iter([Instant(0, 0), Instant(0, 0), instant])
-    estimator = TimeEstimator(Workload(10, concurrency=4), clock=lambda: next(instants))
-    estimator.reset_measurement(start)
-    assert estimator.estimate_remaining_seconds(completed) == expected
-
-
-def test_time_estimate_excludes_baselines_from_permutations():
-    # A search takes 1 s, an outer fold with its baselines 5 s, and a permutation two searches.
-    now = [0.0]
-    estimator = TimeEstimator(Workload(2, 30, 2), clock=lambda: Instant(now[0], now[0]))
-
-    def estimate_at(seconds, completed):
-        now[0] = seconds
-        return estimator.estimate_remaining_seconds(completed)
-
-    estimate_at(1, 1.0)
-    estimator.reset_measurement(1)
-    assert [estimate_at(6, 2), estimate_at(11, 3), estimate_at(13, 5)] == [65, 60, 58]
+def test_remaining_time_accounts_for_concurrency(monkeypatch, start, completed, load, expected):
+    measurements = [(0, start), (5, completed)]
+    output = capture_progress(monkeypatch, measurements, 10, concurrency=4, load=load)
+    assert f"about {expected} s left" in output
 
 
 def test_format_duration_picks_the_unit():

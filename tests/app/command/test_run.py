@@ -107,7 +107,7 @@ def test_names_are_verbatim_in_summary_and_config(run_untracked, monkeypatch, wo
     config_path = Path("${out} [1]/config.yaml")
     config = yaml.safe_load(config_path.read_bytes())
     assert (config["data"]["label"], config["data"]["keep"]) == ("${y}", names[:4])
-    assert config == result["settings"]
+    assert config == {"format": 3, **result["settings"]}
 
     repeated_result, _ = run_untracked(f"experiment={config_path}", path=path)
     assert repeated_result["estimate"] == result["estimate"]
