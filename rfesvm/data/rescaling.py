@@ -42,7 +42,7 @@ def measure_shifts(X: pd.DataFrame, training: Statistics) -> pd.DataFrame:
     # A constant column has no scale to correct.
     ratio = (shifts["scale"] / scale).where(shifts["scale"] > 0, 1.0)
     margin = _N_STANDARD_ERRORS * np.sqrt(1 / shifts["n_values"] + 1 / n_values)
-    is_shifted = (offset.abs() > _MAX_OFFSET + margin) | (
+    is_shifted = (offset.abs() > _MAX_OFFSET + margin * ratio.clip(lower=1)) | (
         np.abs(np.log(ratio)) > np.log(_MAX_SCALE_RATIO) + margin
     )
     return shifts.assign(

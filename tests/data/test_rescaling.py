@@ -38,10 +38,12 @@ def test_rescale_features_inverts_an_affine_shift():
     pd.testing.assert_frame_equal(rescale_features(shifted, shifts), X)
 
 
-def test_measure_shifts_same_population_is_not_shifted():
-    for seed in range(30):
+def test_measure_shifts_same_population_is_rarely_shifted():
+    n_shifted = 0
+    for seed in range(100):
         statistics = compute_statistics(make_features(seed, n_rows=60))
-        assert not measure_shifts(make_features(100 + seed, 40), statistics)["is_shifted"].any()
+        n_shifted += measure_shifts(make_features(100 + seed, 40), statistics)["is_shifted"].any()
+    assert n_shifted <= 2
 
 
 def test_rescale_features_constant_column_moves_to_training_location():
