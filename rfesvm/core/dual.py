@@ -25,14 +25,33 @@ class Dual(NamedTuple):
             self.targets[output], self.min_beta[output], self.max_beta[output], self.epsilon
         )
 
+    def take_samples(self, samples: Indices) -> "Dual":
+        """Return one output's problem on a copy of `samples`."""
+        return Dual(
+            self.targets[samples], self.min_beta[samples], self.max_beta[samples], self.epsilon
+        )
+
     def exclude_samples(self, samples: Indices) -> Self:
         """Return one output's problem without training on `samples`."""
         min_beta, max_beta = self.min_beta.copy(), self.max_beta.copy()
         min_beta[samples] = max_beta[samples] = 0.0
         return self._replace(min_beta=min_beta, max_beta=max_beta)
 
-    def bound_residuals(self, beta: Floats) -> tuple[Floats, Floats]:
-        """Return the bounds of f(x) − target for which each β is optimal: equal if it is free."""
+    def find_samples_to_fit(self) -> Indices:
+        """Return one output's training samples, or none if β = 0 is optimal.
+
+        With one class, or with every target inside one tube, the intercept alone has no loss.
+        """
+        train = np.flatnonzero(self.min_beta < self.max_beta)
+        return train if len(train) and np.ptp(self.targets[train]) > 2 * self.epsilon else train[:0]
+
+    def bound_residuals(self, beta: Floats, tolerance: float) -> tuple[Floats, Floats]:
+        """Return the bounds of f(x) − target for which each β is optimal: equal if it is free.
+
+        A β within the relative `tolerance` of zero or of an end of its box is on it.
+        """
+        magnitudes = np.abs(beta)
+        beta = np.where(magnitudes > tolerance * magnitudes.max(), beta / (1 - tolerance), 0.0)
         lower = np.where(beta >= 0, -self.epsilon, self.epsilon)
         upper = np.where(beta <= 0, self.epsilon, -self.epsilon)
         lower[beta >= self.max_beta], upper[beta <= self.min_beta] = -np.inf, np.inf

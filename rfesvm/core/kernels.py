@@ -147,7 +147,7 @@ class Kernel:
         if self.name == "linear":
             return A, B
         gamma = self._resolve_gamma(A.shape[1])
-        ones_a, ones_b = np.ones(len(A), A.dtype), np.ones(len(B), B.dtype)
+        ones_a, ones_b = np.ones(len(A)), np.ones(len(B))
         if self.name != "rbf":
             return np.column_stack([gamma * A, self.coef0 * ones_a]), np.column_stack([B, ones_b])
         norms_a, norms_b = (np.einsum("ij,ij->i", matrix, matrix) for matrix in (A, B))
@@ -157,9 +157,7 @@ class Kernel:
     def _evaluate_products(self, left: Floats, right: Floats) -> Floats:
         values = left @ right.T
         if self.name == "rbf":
-            # np.minimum is twice as fast with an array operand as with a scalar.
-            np.minimum(values, np.zeros(len(right), values.dtype), out=values)
-            return np.exp(values, out=values)
+            return np.exp(np.minimum(values, 0, out=values), out=values)
         if self.name == "poly":
             return values**self.degree
         return np.tanh(values, out=values) if self.name == "sigmoid" else values

@@ -190,8 +190,8 @@ class _SubsetFitter:
         coef, products = np.zeros((2, len(duals), len(self.X)))
         needs_products = np.ones(len(duals), dtype=bool)
         for index, dual in enumerate(duals):
-            train = np.flatnonzero(dual.min_beta < dual.max_beta)
-            solution = self._solve_dual(dual, train)
+            train = dual.find_samples_to_fit()
+            solution = self._solve_dual(dual, train) if len(train) else np.empty(0)
             if isinstance(solution, tuple):
                 solution, evaluate = solution
                 products[index], needs_products[index] = evaluate(self.X), False
@@ -222,7 +222,7 @@ class _SubsetFitter:
         folds, costs, signs = self.problem.folds, self.problem.costs, dual.targets
         (coef,), (intercept,), (decisions,) = self.fit_batch([dual])
         # A sample with β = 0 does not affect the fit, if a free sample determines the intercept.
-        is_free = np.equal(*_bound_residuals(dual, coef))
+        is_free = np.equal(*dual.bound_residuals(coef, BOUND_TOLERANCE))
         affects_fit = coef != 0 if is_free.any() else dual.min_beta < dual.max_beta
         # Each sample's leave-one-out sign where it is known, and else 0.
         known_signs = np.zeros(len(signs))
@@ -242,9 +242,6 @@ class _SubsetFitter:
 
     def _solve_dual(self, dual: Dual, train: Indices) -> Solution:
         targets, costs = dual.targets[train], self.problem.costs[train]
-        # With one class, or with every sample inside the tube, the intercept alone has no loss.
-        if len(train) == 0 or np.ptp(targets) <= 2 * dual.epsilon:
-            return np.zeros(len(train))
         gram, X = None if self.gram is None else self._get_block(train, train), self.X[train]
         if self.problem.target.task == "classification":
             return self.backend.solve(gram, X, targets, costs, self.kernel)
@@ -260,15 +257,9 @@ class _SubsetFitter:
         return self.kernel.dot(self.X, self.X, coef).T if self.gram is None else coef @ self.gram
 
 
-def _bound_residuals(dual: Dual, coef: Floats) -> tuple[Floats, Floats]:
-    """Return `dual.bound_residuals` of the β that a library has rounded."""
-    is_zero = np.abs(coef) <= BOUND_TOLERANCE * np.abs(coef).max()
-    return dual.bound_residuals(np.where(is_zero, 0.0, coef / (1 - BOUND_TOLERANCE)))
-
-
 def _compute_intercept(dual: Dual, coef: Floats, products: Floats) -> float:
     """Return LIBSVM's intercept given `products` = Kβ, or raise if β is not optimal."""
-    lower, upper = _bound_residuals(dual, coef)
+    lower, upper = dual.bound_residuals(coef, BOUND_TOLERANCE)
     intercept, violation = compute_intercept(products - dual.targets, lower, upper)
     if not (violation < MAX_KKT_VIOLATION and np.isfinite(intercept)):
         raise unsolvable()

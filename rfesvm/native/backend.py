@@ -7,16 +7,11 @@ from typing import Any
 import numpy as np
 
 from rfesvm.core.arrays import Floats, Indices
-from rfesvm.core.backend import (
-    PARENT_ONLY,
-    Backend,
-    Parallelism,
-    Parent,
-    load_backend,
-)
+from rfesvm.core.backend import PARENT_ONLY, Backend, Parallelism, Parent, load_backend
 from rfesvm.core.problem import Problem
 from rfesvm.native.engine import Engine
 from rfesvm.native.gram import Gram, compute_gram
+from rfesvm.native.tall import fit_tall, hold_out_tall, is_tall
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,30 +42,22 @@ class NativeBackend:
 
     def fit(self, problem: Problem, features: Indices, previous: Parent | None) -> Parent:
         """Fit one feature subset on all samples."""
-        if not problem.kernel.is_convex:
-            return self.fallback.fit(problem, features, previous)
-        parent, decisions = _solve_subset(problem, features, previous, hold_out=False)
-        if decisions is not None:
-            return parent
-        refit = self.fallback.fit(problem, features, None)
-        return _NativeParent(
-            features,
-            refit.coef,
-            refit.intercept,
-            refit.coef / problem.costs,
-            parent.gram,
-            parent.engine,
-        )
+        parent: Parent | None = None
+        if is_tall(problem, features):
+            parent = fit_tall(problem, features, previous)
+        elif problem.kernel.is_convex:
+            parent = _solve_subset(problem, features, previous, hold_out=False)[0]
+        return parent or self.fallback.fit(problem, features, None)
 
     def fit_and_hold_out(
         self, problem: Problem, features: Indices, previous: Parent | None, signs_only: bool
     ) -> tuple[Parent, Floats]:
         """Return exactly the result of `fit`, and `held_out` for that subset."""
-        if problem.kernel.is_convex:
+        if problem.kernel.is_convex and not is_tall(problem, features):
             parent, decisions = _solve_subset(
                 problem, features, previous, hold_out=True, signs_only=signs_only
             )
-            if decisions is not None:
+            if parent:
                 return parent, decisions
         fit = self.fit(problem, features, previous)
         return fit, self.held_out(problem, fit, PARENT_ONLY, signs_only)
@@ -79,26 +66,33 @@ class NativeBackend:
         self, problem: Problem, parent: Parent, changes: Indices, signs_only: bool
     ) -> Floats:
         """Compute the cross-validated decision values of subsets adjacent to `parent`."""
-        if not isinstance(parent, _NativeParent):
+        if not problem.kernel.is_convex:
             return self.fallback.held_out(problem, parent, changes, signs_only)
-        engine = parent.engine
-        if engine is None or not engine.can_solve(problem):
-            engine = Engine(problem)
-        changes = np.ascontiguousarray(changes, dtype=np.intp)
-        is_solved, _, _, decisions = engine.evaluate_candidates(
-            parent.gram,
-            changes,
-            problem.dual,
-            parent.fractions,
-            hold_out=True,
-            signs_only=bool(signs_only),
-        )
-        if not is_solved:
-            has_failed = np.isnan(decisions[:, 0]).any(axis=1)
-            decisions[has_failed] = self.fallback.held_out(
-                problem, parent, changes[has_failed], signs_only
-            )
+        if is_tall(problem, parent.features):
+            subsets = map(parent.candidate, changes)
+            decisions = np.array([hold_out_tall(problem, subset, parent) for subset in subsets])
+        else:
+            if isinstance(parent, _NativeParent):
+                gram, fractions = parent.gram, parent.fractions
+            else:
+                gram, fractions = (
+                    compute_gram(problem, parent.features),
+                    parent.coef / problem.costs,
+                )
+            engine = _get_engine(problem, parent) or Engine(problem)
+            decisions = engine.evaluate_candidates(
+                gram, changes, problem.dual, fractions, hold_out=True, signs_only=signs_only
+            ).decisions
+        has_failed = np.isnan(decisions).any(axis=(1, 2))
+        if has_failed.any():
+            failed = changes[has_failed]
+            decisions[has_failed] = self.fallback.held_out(problem, parent, failed, signs_only)
         return decisions
+
+
+def _get_engine(problem: Problem, parent: Parent | None) -> Engine | None:
+    engine = parent.engine if isinstance(parent, _NativeParent) else None
+    return engine if engine and engine.can_solve(problem) else None
 
 
 def _solve_subset(
@@ -108,21 +102,17 @@ def _solve_subset(
     *,
     hold_out: bool,
     signs_only: bool = False,
-) -> tuple[_NativeParent, Floats | None]:
-    """Return the subset's fit and its decision values, which are None if the solver failed."""
-    if (
-        isinstance(previous, _NativeParent)
-        and (engine := previous.engine)
-        and engine.can_solve(problem)
-    ):
-        gram, warm_start = previous.gram, previous.fractions
+) -> tuple[Parent | None, Floats]:
+    """Return the subset's fit, which is None if the solver failed, and its decision values."""
+    if isinstance(previous, _NativeParent) and (engine := _get_engine(problem, previous)):
+        gram, fractions = previous.gram, previous.fractions
         if features is not previous.features:
             gram = compute_gram(problem, features, gram)
     else:
-        engine, gram = Engine(problem), compute_gram(problem, features, None)
-        warm_start = np.zeros_like(problem.dual.targets)
+        engine, gram = Engine(problem), compute_gram(problem, features)
+        fractions = np.zeros_like(problem.dual.targets)
     is_solved, coef, intercept, decisions = engine.evaluate_candidates(
-        gram, PARENT_ONLY, problem.dual, warm_start, hold_out=hold_out, signs_only=bool(signs_only)
+        gram, PARENT_ONLY, problem.dual, fractions, hold_out=hold_out, signs_only=signs_only
     )
     parent = _NativeParent(features, coef, intercept, coef / problem.costs, gram, engine)
-    return parent, decisions if is_solved else None
+    return parent if is_solved else None, decisions

@@ -168,7 +168,8 @@ class Engine:
         n_folds, n_held = (self._n_folds, len(self._problem.folds.held)) if hold_out else (0, 0)
         coef_size, fit_size = n_outputs * n_samples, n_outputs * (n_samples + 1)
         output = np.empty(fit_size + len(changes) * n_held * n_outputs)
-        arguments = (*gram[:4], changes, *dual, initial_fractions, n_folds, signs_only, output)
+        candidates = np.ascontiguousarray(changes, dtype=np.intp), *dual, initial_fractions
+        arguments = (*gram[:4], *candidates, n_folds, bool(signs_only), output)
         if n_samples <= MAX_BLOCKING_SAMPLES or current_thread() is not main_thread():
             is_solved = workspace.call_solver(*arguments)
         else:

@@ -30,7 +30,7 @@ def get_vector_length(n_samples: int) -> int:
     return WIDTH * (n_samples // WIDTH + 1)
 
 
-def compute_gram(problem: Problem, features: Indices, previous: Gram | None) -> Gram:
+def compute_gram(problem: Problem, features: Indices, previous: Gram | None = None) -> Gram:
     """Compute the Gram matrix of `features`, by updating `previous` where that is cheaper."""
     n_samples, columns = len(problem.y), problem.columns_of(features)
     is_member = np.zeros(problem.n_features, dtype=bool)

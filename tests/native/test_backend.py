@@ -57,7 +57,7 @@ def test_held_out_read_only_arrays_compile_no_second_signature():
 
 
 def test_held_out_tall_data_allocates_no_square_matrix():
-    problem, backend = make_synthetic_problem(3000, 3, cv="kfold"), make_strict_backend()
+    problem, backend = make_synthetic_problem(3000, 3), make_strict_backend()
     load_solver()
     tracemalloc.start()
     try:
