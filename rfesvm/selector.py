@@ -1,14 +1,16 @@
-"""The scikit-learn estimator: parameters, input validation and fitted attributes."""
+"""The scikit-learn estimators: parameters, input validation and fitted attributes."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import fields
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
 from sklearn.utils.validation import (
     check_array,
     check_consistent_length,
@@ -18,24 +20,301 @@ from sklearn.utils.validation import (
 )
 
 from rfesvm.core.arrays import Floats, Mask
-from rfesvm.core.folds import KFold
+from rfesvm.core.folds import KFold, draw_seed
+from rfesvm.core.target import ClassTarget, ContinuousTarget, Target, TaskName
 from rfesvm.errors import InputError
 from rfesvm.model import Model
-from rfesvm.preprocessing import get_default_positive_class
-from rfesvm.preprocessing.table import convert_to_table
+from rfesvm.preprocessing.table import convert_data_frame, convert_to_table
 from rfesvm.selection import validation
 from rfesvm.selection.history import Round, build_history_table, rank_features
-from rfesvm.selection.preprocessed_data import TrainingData
-from rfesvm.selection.procedure import SelectionProcedure, SelectionResult
-from rfesvm.settings.constraints import is_integer
+from rfesvm.selection.procedure import SelectionProcedure
+from rfesvm.selection.training_data import TrainingData
 from rfesvm.settings.declaration import validate_settings
 from rfesvm.settings.search import SearchSettings
 
 _DEFAULTS = SearchSettings()
-_SETTING_NAMES = {field.name for field in fields(SearchSettings)} - {"cv_folds", "cv_repeats"}
 
 
-class RFESVM(ClassifierMixin, SelectorMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class BaseRFE(SelectorMixin, BaseEstimator):
+    """The implementation of `RFESVM` and `RFESVR`.
+
+    Attributes
+    ----------
+    task : {"classification", "regression"}
+        The kind of label that the subclass takes.
+    """
+
+    task: ClassVar[TaskName]
+    # Under scikit-learn's metadata routing, these arrive without a call to set_fit_request.
+    __metadata_request__fit: ClassVar = {"groups": True, "sites": True}
+    __metadata_request__predict: ClassVar = {"sites": True}
+    __metadata_request__score: ClassVar = {"sites": True}
+
+    kernel: str = _DEFAULTS.kernel
+    _: KW_ONLY
+    C: Any = _DEFAULTS.C
+    gamma: Any = _DEFAULTS.gamma
+    degree: int = _DEFAULTS.degree
+    coef0: float | None = _DEFAULTS.coef0
+    scaling: str = _DEFAULTS.scaling
+    harmonization: str = _DEFAULTS.harmonization
+    strategy: Any = _DEFAULTS.strategy
+    step: float | None = _DEFAULTS.step
+    strategy_options: Any = _DEFAULTS.strategy_options
+    size: Any = _DEFAULTS.size
+    cv: Any = _DEFAULTS.cv
+    ties: str = _DEFAULTS.ties
+    keep: Any = None
+    confounds: Any = None
+    backend: Any = _DEFAULTS.backend
+    backend_options: Any = _DEFAULTS.backend_options
+    random_state: Any = _DEFAULTS.random_state
+    n_jobs: int | None = _DEFAULTS.n_jobs
+
+    @classmethod
+    def from_settings(
+        cls, settings: SearchSettings, keep: Any = None, confounds: Any = None
+    ) -> Self:
+        """Build the selector that the command runs.
+
+        Parameters
+        ----------
+        settings : SearchSettings
+            The values of the parameters.
+        keep, confounds : list of names or indices, default=None
+            The parameters that name columns.
+
+        Returns
+        -------
+        self
+            An unfitted selector.
+        """
+        settings = settings.resolve_task(cls.task)
+        if settings.cv == "kfold":
+            settings = replace(settings, cv=KFold(settings.cv_folds, settings.cv_repeats))
+        values = {name: getattr(settings, name) for name in cls._list_setting_names()}
+        return cls(**values, keep=keep, confounds=confounds)
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sites: Any = None) -> Self:
+        """Search for a subset, and fit the final SVM on it.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            Numeric or categorical columns, which may have missing values.
+        y : array-like of shape (n_samples,)
+            The labels.
+        groups : array-like of shape (n_samples,), default=None
+            The rows of one group stay on one side of every split.
+        sites : array-like of shape (n_samples,), default=None
+            Each sample's site. Required with ``harmonization="combat"``, and otherwise ignored.
+
+        Returns
+        -------
+        self
+            The fitted selector.
+        """
+        for _ in self.iter_fit(X, y, groups, sites=sites):
+            pass
+        return self
+
+    def iter_fit(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        replay: Iterable[Floats] = (),
+        on_progress: Callable[[float], None] | None = None,
+        *,
+        sites: Any = None,
+        outer_fold: bool = False,
+    ) -> Generator[Round, None, None]:
+        """Validate the input immediately, and return `fit` as a generator of its rounds.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            As for `fit`.
+        y : array-like of shape (n_samples,)
+            As for `fit`.
+        groups : array-like of shape (n_samples,), default=None
+            As for `fit`.
+        replay : iterable of ndarray, default=()
+            The `scores` of the rounds that an interrupted call yielded. Those rounds are yielded
+            again without being scored.
+        on_progress : callable, default=None
+            Receives the completed fraction of the fit, also within a round.
+        sites : array-like of shape (n_samples,), default=None
+            Each sample's site. Required with ``harmonization="combat"``, and otherwise ignored.
+        outer_fold : bool, default=False
+            If True, the same subset is selected, but rounds that decide nothing have the score
+            NaN, `held_out_` is None, and the data is retained for `fit_models_by_size`.
+
+        Returns
+        -------
+        generator of Round
+            The rounds. Those marked as `tuning` come first and are not part of the result: they
+            belong to an inner fold, or to the search for one of several values of C and gamma.
+        """
+        parameters = {name: getattr(self, name) for name in self._list_setting_names()}
+        validate_settings(settings := SearchSettings(**parameters))
+        self.__dict__.pop("model_", None)
+        data = self._validate_training_data(X, y, groups, sites)
+        seed = draw_seed(self.random_state)
+        procedure = SelectionProcedure(settings.resolve_task(self.task), data, seed)
+        rounds = procedure.iter_rounds(replay, on_progress, outer_fold)
+        return self._iter_and_store(procedure, rounds, outer_fold)
+
+    def fit_models_by_size(self) -> dict[int, Model]:
+        """Fit a model on each of `subsets_by_size_`, after ``iter_fit(outer_fold=True)``.
+
+        Returns
+        -------
+        dict of int to Model
+            By ascending size. The last is `full_model_`. None is calibrated.
+        """
+        check_is_fitted(self)
+        if self._procedure is None:
+            raise ValueError("fit_models_by_size requires a fit with outer_fold=True.")
+        return self._procedure.fit_models_by_size()
+
+    def transform(self, X: Any) -> Any:
+        """Return the selected columns as they were given, without preprocessing.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The columns that `fit` received.
+
+        Returns
+        -------
+        array-like of shape (n_samples, n_selected)
+            The selected columns.
+        """
+        check_is_fitted(self)
+        return super().transform(self._align_columns(X))
+
+    def predict(self, X: Any, sites: Any = None) -> np.ndarray:
+        """Predict the labels.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The columns that `fit` received.
+        sites : array-like of shape (n_samples,), default=None
+            Each sample's site. Required with ``harmonization="combat"``, and otherwise ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predicted labels.
+        """
+        X = self._validate_new_data(X)
+        return self.model_.predict(X, sites)
+
+    def get_calibrated_model(self) -> Model:
+        """Return `model_` with a calibration fitted on inner held-out decision values.
+
+        With ``size="cv"`` this is `model_` itself. Otherwise the first call runs the inner folds.
+
+        Returns
+        -------
+        Model
+            The pipeline on the selected features, with `predict_proba` or `predict_interval`.
+        """
+        check_is_fitted(self)
+        return self._lazy_calibration.calibrated_model if self._lazy_calibration else self.model_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _get_support_mask(self) -> Mask:
+        check_is_fitted(self)
+        return self.support_
+
+    def _validate_training_data(self, X: Any, y: Any, groups: Any, sites: Any) -> TrainingData:
+        X = _validate_table(X)
+        validate_data(self, X, y, skip_check_array=True)
+        y = np.asarray(y)
+        y = y if y.ndim == 1 and y.dtype.kind != "c" else column_or_1d(y, warn=True)
+        if X.shape[0] != len(y):
+            check_consistent_length(X, y)
+        names = self._store_column_names(X)
+        target, groups = validation.build_training_target(y, groups, self.task)
+        self.target_ = self._apply_label_parameters(target)
+        keep = validation.find_columns("keep", self.keep, names)
+        confounds = validation.find_columns("confounds", self.confounds, names)
+        if overlap := set(keep) & set(confounds):
+            raise InputError(f"{names[min(overlap)]!r} is in both keep and confounds.")
+        table = convert_to_table(X, self.feature_labels_.tolist())
+        sites = validation.validate_sites(self.harmonization, sites, len(y))
+        return TrainingData(table, self.target_, groups, sites, keep, confounds)
+
+    def _store_column_names(self, X: Any) -> list[Any]:
+        """Set `feature_labels_`, and return the names that `keep` and `confounds` may use."""
+        # scikit-learn records and checks only names that are strings.
+        has_other_names = isinstance(X, pd.DataFrame) and not hasattr(self, "feature_names_in_")
+        self._non_string_names = X.columns if has_other_names else None
+        is_frame = isinstance(X, pd.DataFrame)
+        names = X.columns.tolist() if is_frame else [f"x{index}" for index in range(X.shape[1])]
+        self.feature_labels_ = np.array([str(name) for name in names], dtype=object)
+        return names
+
+    def _align_columns(self, X: Any) -> Any:
+        """Reorder a DataFrame's columns to the training order, if their names are not strings."""
+        expected = self._non_string_names
+        if expected is None or not isinstance(X, pd.DataFrame) or X.columns.equals(expected):
+            return X
+        if len(missing := expected.difference(X.columns, sort=False)):
+            raise InputError(f"X lacks the column {missing.tolist()[0]!r}, which fit received.")
+        return X[expected]
+
+    def _validate_new_data(self, X: Any) -> Any:
+        check_is_fitted(self)
+        X = self._align_columns(_validate_table(X))
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return X if hasattr(self, "feature_names_in_") else np.asarray(X)
+
+    @classmethod
+    def _list_setting_names(cls) -> set[str]:
+        return {field.name for field in fields(cls)} - {"keep", "confounds"}
+
+    @abstractmethod
+    def _apply_label_parameters(self, target: Any) -> Target:
+        """Return `target` with the parameters that concern the labels."""
+
+    def _iter_and_store(
+        self, procedure: SelectionProcedure, rounds: Iterable[Round], outer_fold: bool
+    ) -> Generator[Round, None, None]:
+        yield from rounds
+        chosen, preprocessed = procedure.chosen, procedure.preprocessed
+        self.support_ = np.isin(np.arange(self.n_features_in_), chosen.features)
+        self.rounds_, self.chosen_round_ = procedure.rounds, chosen.number
+        self.search_score_, self.size_curve_ = chosen.score, procedure.size_curve
+        self.ranking_ = rank_features(self.rounds_, self.support_)
+        self.history_ = build_history_table(self.rounds_, self.feature_labels_.tolist())
+        self.subsets_by_size_ = {
+            size: np.sort(preprocessed.table_indices[features])
+            for size, (features, _) in procedure.list_subsets_by_size().items()
+        }
+        self.held_out_ = None if outer_fold else procedure.tabulate_held_out()
+        self.C_, self.gamma_, self.full_model_ = procedure.C, procedure.gamma, procedure.full_model
+        self.constant_features_ = preprocessed.constant_features
+        self.notes_ = procedure.list_notes()
+        self.description_ = procedure.describe_search(getattr(self, "positive_", None))
+        self._procedure = procedure if outer_fold else None
+        self.model_, self._lazy_calibration = procedure.build_final_model()
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RFESVM(ClassifierMixin, BaseRFE):
     """Select the features that an SVM needs, and classify with them.
 
     Imputation, one-hot encoding, confound removal and scaling are fitted inside `fit`, so
@@ -74,8 +353,9 @@ class RFESVM(ClassifierMixin, SelectorMixin, BaseEstimator):
         The subset's size. "cv" chooses it by inner cross-validation that repeats the selection.
         The others use the search's score: the best subset, the smallest within one standard error
         of the best, the one of a given size, or the best in a range of sizes.
-    cv : {"loo", "kfold"}, int, splitter or iterable, default="loo"
-        The cross-validation that scores each subset. Also takes `rfesvm.core.folds.KFold`.
+    cv : {"auto", "loo", "kfold"}, int, splitter or iterable, default="auto"
+        The cross-validation that scores each subset. "auto" is leave-one-out up to 1,000 samples,
+        and five folds above. Also takes `rfesvm.core.folds.KFold`.
     scoring : str, callable or Metric, default="balanced_accuracy"
         The score to maximize, computed on the pooled held-out predictions: "accuracy",
         "average_precision", "balanced_accuracy", "f1", "hinge", "matthews_corrcoef", "precision",
@@ -114,6 +394,10 @@ class RFESVM(ClassifierMixin, SelectorMixin, BaseEstimator):
         One row for each subset scored.
     rounds_ : list of Round
         The rounds of the search.
+    chosen_round_ : int
+        The number of the round whose subset was selected.
+    subsets_by_size_ : dict of int to ndarray
+        The indices of the leading 1, 2, 4, ... columns beside those in `keep`, and of all.
     held_out_ : DataFrame
         The selected subset's held-out predictions, which are optimistic.
     model_, full_model_ : Model
@@ -122,6 +406,8 @@ class RFESVM(ClassifierMixin, SelectorMixin, BaseEstimator):
         The procedure that ran, with its methods text.
     size_curve_ : SizeCurve or None
         With ``size="cv"``, the inner held-out score at each size.
+    target_ : Target
+        The encoded labels.
     classes_ : ndarray of shape (n_classes,)
         The sorted class labels.
     positive_ : label or None
@@ -138,186 +424,17 @@ class RFESVM(ClassifierMixin, SelectorMixin, BaseEstimator):
         Their names as strings, or "x0", "x1", ... if they have none.
     constant_features_ : list of str
         The columns that were ignored because they are constant.
-    notes_ : list of str
+    notes_ : list of Note
         Warnings and remarks on the fit.
     """
 
-    def __init__(
-        self,
-        kernel: str = _DEFAULTS.kernel,
-        *,
-        C: Any = _DEFAULTS.C,
-        gamma: Any = _DEFAULTS.gamma,
-        degree: int = _DEFAULTS.degree,
-        coef0: float | None = _DEFAULTS.coef0,
-        scaling: str = _DEFAULTS.scaling,
-        harmonization: str = _DEFAULTS.harmonization,
-        strategy: Any = _DEFAULTS.strategy,
-        step: float | None = _DEFAULTS.step,
-        strategy_options: Any = _DEFAULTS.strategy_options,
-        size: Any = _DEFAULTS.size,
-        cv: Any = _DEFAULTS.cv,
-        scoring: Any = _DEFAULTS.scoring,
-        positive: Any = _DEFAULTS.positive,
-        class_weight: Any = _DEFAULTS.class_weight,
-        ties: str = _DEFAULTS.ties,
-        keep: Any = None,
-        confounds: Any = None,
-        backend: Any = _DEFAULTS.backend,
-        backend_options: Any = _DEFAULTS.backend_options,
-        random_state: Any = _DEFAULTS.random_state,
-        n_jobs: int | None = _DEFAULTS.n_jobs,
-    ) -> None:
-        self.kernel = kernel
-        self.C = C
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.scaling = scaling
-        self.harmonization = harmonization
-        self.strategy = strategy
-        self.step = step
-        self.strategy_options = strategy_options
-        self.size = size
-        self.cv = cv
-        self.scoring = scoring
-        self.positive = positive
-        self.class_weight = class_weight
-        self.ties = ties
-        self.keep = keep
-        self.confounds = confounds
-        self.backend = backend
-        self.backend_options = backend_options
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    task = "classification"
+    __metadata_request__decision_function: ClassVar = {"sites": True}
+    __metadata_request__predict_proba: ClassVar = {"sites": True}
 
-    @classmethod
-    def from_settings(
-        cls, settings: SearchSettings, keep: Any = None, confounds: Any = None
-    ) -> Self:
-        """Build the selector that the command runs.
-
-        Parameters
-        ----------
-        settings : SearchSettings
-            The values of all other parameters.
-        keep : list of names or indices, default=None
-            As for `RFESVM`.
-        confounds : list of names or indices, default=None
-            As for `RFESVM`.
-
-        Returns
-        -------
-        RFESVM
-            An unfitted selector.
-        """
-        parameters = {name: getattr(settings, name) for name in _SETTING_NAMES}
-        if settings.cv == "kfold":
-            parameters["cv"] = KFold(settings.cv_folds, settings.cv_repeats)
-        return cls(**parameters, keep=keep, confounds=confounds)
-
-    def fit(self, X: Any, y: Any, groups: Any = None, sites: Any = None) -> Self:
-        """Search for a subset, and fit the final SVM on it.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
-            Numeric or categorical columns, which may have missing values.
-        y : array-like of shape (n_samples,)
-            Class labels.
-        groups : array-like of shape (n_samples,), default=None
-            The rows of one group stay on one side of every split.
-        sites : array-like of shape (n_samples,), default=None
-            Each sample's site. Required with ``harmonization="combat"``, and otherwise ignored.
-
-        Returns
-        -------
-        RFESVM
-            The fitted selector.
-        """
-        for _ in self.iter_fit(X, y, groups, sites=sites):
-            pass
-        return self
-
-    def iter_fit(
-        self,
-        X: Any,
-        y: Any,
-        groups: Any = None,
-        replay: Iterable[Floats] = (),
-        on_progress: Callable[[float], None] | None = None,
-        *,
-        sites: Any = None,
-    ) -> Generator[Round, None, None]:
-        """Validate the input immediately, and return `fit` as a generator of its rounds.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
-            As for `fit`.
-        y : array-like of shape (n_samples,)
-            As for `fit`.
-        groups : array-like of shape (n_samples,), default=None
-            As for `fit`.
-        replay : iterable of ndarray, default=()
-            The `scores` of the rounds that an interrupted call yielded. Those rounds are yielded
-            again without being scored.
-        on_progress : callable, default=None
-            Receives the completed fraction of the fit, also within a round.
-        sites : array-like of shape (n_samples,), default=None
-            Each sample's site. Required with ``harmonization="combat"``, and otherwise ignored.
-
-        Returns
-        -------
-        generator of Round
-            The rounds. Those marked as `tuning` come first and are not part of the result: they
-            belong to an inner fold, or to the search for one of several values of C and gamma.
-        """
-        settings = SearchSettings(**{name: getattr(self, name) for name in _SETTING_NAMES})
-        validate_settings(settings)
-        self.__dict__.pop("model_", None)
-        data = self._validate_training_data(X, y, groups, sites)
-        procedure = SelectionProcedure(settings, data, self._draw_seed())
-
-        # A closure over `procedure` would keep its arrays alive after the last round.
-        def iter_rounds(procedure: SelectionProcedure) -> Generator[Round, None, None]:
-            self._store_result((yield from procedure.iter_rounds(replay, on_progress)))
-
-        return iter_rounds(procedure)
-
-    def transform(self, X: Any) -> Any:
-        """Return the selected columns as they were given, without preprocessing.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
-            The columns that `fit` received.
-
-        Returns
-        -------
-        array-like of shape (n_samples, n_selected)
-            The selected columns.
-        """
-        check_is_fitted(self)
-        return super().transform(self._align_columns(X))
-
-    def predict(self, X: Any, sites: Any = None) -> np.ndarray:
-        """Predict class labels.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame of shape (n_samples, n_features)
-            The columns that `fit` received.
-        sites : array-like of shape (n_samples,), default=None
-            Each sample's site. Required with ``harmonization="combat"``, and otherwise ignored.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The predicted labels.
-        """
-        X = self._validate_new_data(X)
-        return self.model_.predict(X, sites)
+    scoring: Any = "balanced_accuracy"
+    positive: Any = _DEFAULTS.positive
+    class_weight: Any = _DEFAULTS.class_weight
 
     def decision_function(self, X: Any, sites: Any = None) -> Floats:
         """Compute decision values.
@@ -358,104 +475,113 @@ class RFESVM(ClassifierMixin, SelectorMixin, BaseEstimator):
         X = self._validate_new_data(X)
         return self.get_calibrated_model().predict_proba(X, sites)
 
-    def get_calibrated_model(self) -> Model:
-        """Return `model_` with a calibration fitted on inner held-out decision values.
+    def score(self, X: Any, y: Any, sample_weight: Any = None, sites: Any = None) -> float:
+        """Compute the accuracy of `predict`.
 
-        With ``size="cv"`` this is `model_` itself. Otherwise the first call runs the inner folds.
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The columns that `fit` received.
+        y : array-like of shape (n_samples,)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each sample's weight.
+        sites : array-like of shape (n_samples,), default=None
+            Each sample's site. Required with ``harmonization="combat"``, and otherwise ignored.
 
         Returns
         -------
-        Model
-            The pipeline on the selected features, with `predict_proba`.
+        float
+            The accuracy.
         """
-        check_is_fitted(self)
-        return self._lazy_calibration.calibrated_model if self._lazy_calibration else self.model_
+        return float(accuracy_score(y, self.predict(X, sites), sample_weight=sample_weight))
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def _get_support_mask(self) -> Mask:
-        check_is_fitted(self)
-        return self.support_
-
-    def _validate_training_data(self, X: Any, y: Any, groups: Any, sites: Any) -> TrainingData:
-        X = _validate_table(X)
-        validate_data(self, X, y, skip_check_array=True)
-        y = np.asarray(y)
-        y = y if y.ndim == 1 and y.dtype.kind != "c" else column_or_1d(y, warn=True)
-        if X.shape[0] != len(y):
-            check_consistent_length(X, y)
-        names = self._store_column_names(X)
-        self.classes_, codes, groups = validation.encode_labels(y, groups)
-        positive = self._find_positive_class()
+    def _apply_label_parameters(self, target: ClassTarget) -> Target:
+        self.classes_ = target.classes
+        positive = validation.find_positive_class(self.positive, self.classes_)
         self.positive_ = None if positive is None else self.classes_.tolist()[positive]
-        keep = validation.find_columns("keep", self.keep, names)
-        confounds = validation.find_columns("confounds", self.confounds, names)
-        if overlap := set(keep) & set(confounds):
-            raise InputError(f"{names[min(overlap)]!r} is in both keep and confounds.")
-        table = convert_to_table(X, self.feature_labels_.tolist())
-        sites = validation.validate_sites(self.harmonization, sites, len(y))
-        return TrainingData(table, self.classes_, codes, groups, sites, positive, keep, confounds)
+        return replace(target, positive=positive)
 
-    def _store_column_names(self, X: Any) -> list[Any]:
-        """Set `feature_labels_`, and return the names that `keep` and `confounds` may use."""
-        # scikit-learn records and checks only names that are strings.
-        has_other_names = isinstance(X, pd.DataFrame) and not hasattr(self, "feature_names_in_")
-        self._non_string_names = X.columns if has_other_names else None
-        is_frame = isinstance(X, pd.DataFrame)
-        names = X.columns.tolist() if is_frame else [f"x{index}" for index in range(X.shape[1])]
-        self.feature_labels_ = np.array([str(name) for name in names], dtype=object)
-        return names
 
-    def _align_columns(self, X: Any) -> Any:
-        """Reorder a DataFrame's columns to the training order, if their names are not strings."""
-        expected = self._non_string_names
-        if expected is None or not isinstance(X, pd.DataFrame) or X.columns.equals(expected):
-            return X
-        if len(missing := expected.difference(X.columns, sort=False)):
-            raise InputError(f"X lacks the column {missing.tolist()[0]!r}, which fit received.")
-        return X[expected]
+@dataclass(eq=False, repr=False, kw_only=True)
+class RFESVR(RegressorMixin, BaseRFE):
+    """Select the features that an ε-SVR needs, and predict a continuous outcome with them.
 
-    def _validate_new_data(self, X: Any) -> Any:
-        check_is_fitted(self)
-        X = self._align_columns(_validate_table(X))
-        validate_data(self, X, reset=False, skip_check_array=True)
-        return X if hasattr(self, "feature_names_in_") else np.asarray(X)
+    The labels are standardized inside `fit`, so `C` and `epsilon` do not depend on their unit.
+    The attributes are those of `RFESVM`, except `classes_` and `positive_`.
 
-    def _find_positive_class(self) -> int | None:
-        if len(self.classes_) == 2:
-            default = get_default_positive_class(self.classes_.tolist())
-            label = default if self.positive is None else self.positive
-            return validation.find_class("positive", label, self.classes_)
-        if self.positive is not None:
-            raise InputError(f"positive requires two classes; got {len(self.classes_)}.")
-        return None
+    Parameters
+    ----------
+    kernel, C, gamma, degree, coef0, scaling, harmonization : object
+        As for `RFESVM`.
+    epsilon : float, default=0.1
+        The half-width of the tube in which an error costs nothing, in standard deviations of `y`.
+    scoring : str, callable or Metric, default="r2"
+        The score to maximize, computed on the pooled held-out predictions: "r2",
+        "neg_mean_absolute_error" or "neg_root_mean_squared_error". A callable is
+        ``f(y_true, y_pred)`` or a scorer ``f(estimator, X, y)``.
+    strategy, step, strategy_options, size, cv, ties, keep, confounds : object
+        As for `RFESVM`.
+    backend, backend_options, random_state, n_jobs : object
+        As for `RFESVM`.
+    """
 
-    def _draw_seed(self) -> int:
-        if is_integer(self.random_state):
-            return int(self.random_state) % 2**31
-        return int(check_random_state(self.random_state).randint(2**31))
+    task = "regression"
 
-    def _store_result(self, result: SelectionResult) -> None:
-        self.support_ = np.zeros(self.n_features_in_, dtype=bool)
-        self.support_[result.chosen.features] = True
-        self.rounds_, self.search_score_ = result.rounds, result.chosen.score
-        self.ranking_ = rank_features(result.rounds, self.support_)
-        self.history_ = build_history_table(result.rounds, self.feature_labels_.tolist())
-        self.C_, self.gamma_, self.held_out_ = result.C, result.gamma, result.held_out
-        self.constant_features_, self.notes_ = result.constant_features, result.notes
-        self.description_, self.size_curve_ = result.description, result.size_curve
-        self._lazy_calibration = result.lazy_calibration
-        self.full_model_, self.model_ = result.full_model, result.model
+    epsilon: float = _DEFAULTS.epsilon
+    scoring: Any = "r2"
+
+    def predict_interval(self, X: Any, sites: Any = None) -> Floats:
+        """Compute 90% prediction intervals from the inner held-out residuals.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The columns that `fit` received.
+        sites : array-like of shape (n_samples,), default=None
+            Each sample's site. Required with ``harmonization="combat"``, and otherwise ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and upper limits.
+        """
+        X = self._validate_new_data(X)
+        return self.get_calibrated_model().predict_interval(X, sites)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, sites: Any = None) -> float:
+        """Compute the R² of `predict`.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_samples, n_features)
+            The columns that `fit` received.
+        y : array-like of shape (n_samples,)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each sample's weight.
+        sites : array-like of shape (n_samples,), default=None
+            Each sample's site. Required with ``harmonization="combat"``, and otherwise ignored.
+
+        Returns
+        -------
+        float
+            The R².
+        """
+        return float(r2_score(y, self.predict(X, sites), sample_weight=sample_weight))
+
+    def _apply_label_parameters(self, target: ContinuousTarget) -> Target:
+        return replace(target, epsilon=float(self.epsilon))
+
+
+def build_selector(settings: SearchSettings, task: TaskName, **parameters: Any) -> BaseRFE:
+    """Return the unfitted selector for `task`. `parameters` are `keep` and `confounds`."""
+    selector_class = RFESVM if task == RFESVM.task else RFESVR
+    return selector_class.from_settings(settings, **parameters)
 
 
 def _validate_table(X: Any) -> np.ndarray | pd.DataFrame:
+    X = convert_data_frame(X)
     if isinstance(X, pd.DataFrame) and X.size:
         if not X.columns.is_unique:
             raise InputError(f"Two columns are named {X.columns[X.columns.duplicated()][0]!r}.")

@@ -154,7 +154,7 @@ def test_iter_fit_progress_increases_to_one(strategy):
         ({"size": (3, 2)}, "size must be"),
         ({"size": 1, "keep": [0, 1]}, "allows 1 features, but keep names 2"),
         ({"step": 1.5}, "step must be"),
-        ({"cv": "lou"}, "cv must be loo, kfold"),
+        ({"cv": "lou"}, "cv must be auto, loo, kfold"),
         ({"cv": [(np.arange(20), np.arange(2))]}, "tests on a row that it trains on"),
         ({"class_weight": {0: 0}}, "weight of class 0"),
         ({"class_weight": {5: 1}}, "classes are 0, 1"),

@@ -9,7 +9,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from rfesvm.core.arrays import Floats, Indices
-from rfesvm.core.backend import Backend, Parallelism, Parent, get_fit_and_hold_out
+from rfesvm.core.backend import Backend, Parallelism, Parent, WarmStarter
 from rfesvm.core.kernels import Kernel
 from rfesvm.core.problem import Problem
 from rfesvm.metrics.metric import Scorer
@@ -29,27 +29,24 @@ class CandidateScorer:
         self, backend: Backend, kernel: Kernel, scorer: Scorer, n_jobs: int | None
     ) -> None:
         self._backend, self._scorer = backend, scorer
-        self._fit_and_hold_out = get_fit_and_hold_out(backend)
         self._n_workers = 1 if n_jobs == 1 else effective_n_jobs(n_jobs)
         # The native backend delegates a non-convex kernel to its fallback.
         solver = backend if kernel.is_convex else getattr(backend, "fallback", backend)
         self._parallelism: Parallelism = "processes" if is_on_cluster() else solver.parallelism
-        self._max_chunk_size = MAX_CHUNK_VALUES / max(scorer.targets.pair_signs.size, 1)
+        n_values = len(scorer.target.y) * scorer.target.n_outputs
+        self._max_chunk_size = MAX_CHUNK_VALUES / max(n_values, 1)
         self._seconds_per_candidate = MAX_CHUNK_SECONDS
         self._pool = ThreadPool(self._n_workers)
 
     def close(self) -> None:
         self._pool.close()
 
-    def fit_and_score(
-        self, problem: Problem, features: Indices, previous: Parent | None
-    ) -> tuple[Parent, Floats]:
-        """Return one subset's fit on all samples, and its score."""
+    def score_subset(self, solver: WarmStarter, problem: Problem, features: Indices) -> Floats:
+        """Fit one subset with `solver`, and return its score."""
         start = perf_counter()
-        signs_only = self._scorer.signs_only
-        parent, decisions = self._fit_and_hold_out(problem, features, previous, signs_only)
+        _, decisions = solver.fit_and_hold_out(problem, features, self._scorer.signs_only)
         self._seconds_per_candidate = max(perf_counter() - start, 1e-7)
-        return parent, self._scorer(decisions)
+        return self._scorer(decisions)
 
     def score_candidates(
         self, problem: Problem, parent: Parent, changes: Indices, on_chunk: Callable[[int], None]

@@ -1,6 +1,9 @@
-"""Records of what a fit did, in JSON types. This module imports only the standard library."""
+"""Records of what a fit did, in JSON types."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+from rfesvm.formatting import format_count
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,9 @@ class SizeCurve:
         The size of the selected subset.
     metric : str
         The metric's display name.
+    chosen_by : {"score", "prior"}, default=None
+        "prior" if the scores and the cost of each feature alone would have chosen another size.
+        None in the runs of earlier releases.
     """
 
     sizes: list[int]
@@ -55,7 +61,14 @@ class SizeCurve:
     smoothed_scores: list[float]
     chosen_size: int
     metric: str
+    chosen_by: Literal["score", "prior"] | None = None
 
-
-def format_feature_count(count: int) -> str:
-    return f"{count:,} feature{'' if count == 1 else 's'}"
+    def describe_choice(self) -> str:
+        """Return one sentence on what chose the size."""
+        size = format_count(self.chosen_size, "feature")
+        return {
+            "score": f"This curve chose {size}: more gain too little, and fewer score lower.",
+            "prior": f"This curve is too uncertain to choose a size by itself, so the preference "
+            f"for a moderate size decided for {size}.",
+            None: f"This curve and a prior on the size chose {size}.",
+        }[self.chosen_by]

@@ -1,4 +1,4 @@
-"""The rounds of a search, and the tables derived from them."""
+"""The rounds of a search, and the tables and statistics derived from them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from rfesvm.core.arrays import Floats, Indices, Mask
 from rfesvm.core.backend import NO_CHANGE
+from rfesvm.metrics.metric import Scorer
+
+N_BOOTSTRAP_SAMPLES = 200
 
 
 class Round(NamedTuple):
@@ -95,3 +98,24 @@ def rank_features(rounds: Sequence[Round], support: Mask) -> Indices:
     min_sizes[8 * byte_indices[entries] + bits] = sizes[subsets[entries]]
     min_sizes[support] = 0
     return np.unique(min_sizes, return_inverse=True)[1] + 1
+
+
+def order_by_path(rounds: Sequence[Round], table_indices: Indices) -> Indices:
+    """Return the indices into `table_indices` from the first feature removed to the last left."""
+    no_support = np.zeros(table_indices.max() + 1, dtype=bool)
+    removal_indices = np.zeros(len(no_support), dtype=np.intp)
+    for round_ in rounds:
+        removal_indices[round_.changed] = np.arange(len(round_.changed))
+    ranks = rank_features(rounds, no_support)
+    return np.lexsort((removal_indices[table_indices], -ranks[table_indices]))
+
+
+def estimate_standard_error(scorer: Scorer, decisions: Floats, units: Indices, seed: int) -> float:
+    """Bootstrap the standard error of a pooled score. The rows of one unit are drawn together."""
+    units = np.unique(units, return_inverse=True)[1]
+    n_units, rng, scores = units.max() + 1, np.random.default_rng(seed), []
+    for _ in range(N_BOOTSTRAP_SAMPLES):
+        draw_counts = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)
+        rows = np.repeat(np.arange(len(units)), draw_counts[units])
+        scores.append(scorer.select_rows(rows)(decisions[None, rows])[0])
+    return float(np.std(scores, ddof=1))

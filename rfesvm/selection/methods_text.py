@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfesvm.core.folds import Folds, KFold
+from rfesvm.formatting import format_count
 from rfesvm.metrics.callables import resolve_metric
-from rfesvm.selection.description import SearchDescription, SizeCurve, format_feature_count
-from rfesvm.selection.hyperparameters.grid import Hyperparameters, build_parameter_grid
+from rfesvm.selection.description import SearchDescription, SizeCurve
+from rfesvm.selection.size_rule import Hyperparameters, build_parameter_grid
 from rfesvm.selection.strategy import SearchSummary, Strategy, load_strategy
 from rfesvm.settings.constraints import is_integer
 from rfesvm.settings.search import SearchSettings, convert_to_list, is_keyword
@@ -31,13 +32,16 @@ def describe_search(
     initial_size: int,
     final_size: int,
     keep: list[str],
-    positive_class: Any,
+    positive_class: Any = None,
+    metric: str = "",
     cross_validation: str,
     inner: InnerSummary | None = None,
 ) -> SearchDescription:
     """Describe a search. The sizes are those of its first and its last round."""
     strategy = load_strategy(settings)
-    metric = resolve_metric(settings.scoring).format_name(positive_class)
+    metric = metric or resolve_metric(settings.scoring, "classification").format_name(
+        positive_class
+    )
     summary = SearchSummary(
         initial_size,
         final_size,
@@ -93,7 +97,7 @@ def _describe_inner_cv(
         if eliminates_by_weight
         else "the search described next"
     )
-    size_range = f"{sizes[0]:,} to " * (len(sizes) > 1) + format_feature_count(sizes[-1])
+    size_range = f"{sizes[0]:,} to " * (len(sizes) > 1) + format_count(sizes[-1], "feature")
     yield (
         f"Stratified {inner.n_folds}-fold inner cross-validation chose {' and '.join(tuned)}. "
         f"Each inner training set ranked the features by {repeated}, and SVMs on the top "
@@ -106,7 +110,7 @@ def _describe_inner_cv(
             for item in grid
         ]
         yield f"The SVMs had {'; or '.join(options)}."
-    outcome = [format_feature_count(inner.curve.chosen_size)] * chooses_size
+    outcome = [format_count(inner.curve.chosen_size, "feature")] * chooses_size
     outcome += [_describe_hyperparameters(settings, inner.hyperparameters)] * (len(grid) > 1)
     criterion = f"the {inner.curve.metric} of those predictions"
     if len(sizes) > 1:

@@ -1,119 +1,220 @@
 """One fit from start to end: preprocess, tune, search, choose a subset, and build its model."""
 
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rfesvm.core.arrays import Floats, Indices
-from rfesvm.core.backend import load_backend
+from rfesvm.core.backend import Parent, load_backend
 from rfesvm.core.folds import KFold, make_folds
-from rfesvm.core.one_vs_one import predict_by_vote
-from rfesvm.core.problem import Problem
+from rfesvm.core.refit import RefitBackend
+from rfesvm.core.target import ClassTarget
+from rfesvm.formatting import MAX_LISTED_ITEMS, format_list
 from rfesvm.metrics.callables import resolve_metric
-from rfesvm.metrics.metric import Scorer, Targets
-from rfesvm.model import Model, get_decision_column_names
-from rfesvm.selection import diagnostics, methods_text, validation
-from rfesvm.selection.description import SearchDescription, SizeCurve
-from rfesvm.selection.history import Round
-from rfesvm.selection.hyperparameters.grid import Hyperparameters, build_parameter_grid
-from rfesvm.selection.methods_text import InnerSummary
-from rfesvm.selection.preprocessed_data import PreprocessedData, TrainingData
-from rfesvm.selection.progress import Progress, estimate_candidate_cost
-from rfesvm.selection.search import ReplayQueue, Search, SearchContext
-from rfesvm.selection.strategies.hybrid import HybridElimination
-from rfesvm.selection.strategy import SearchConstraints, follows_ranking, load_strategy
-from rfesvm.selection.subset_fitter import SubsetFitter
-from rfesvm.selection.tuning.calibration import LazyCalibration, calibrate_model
-from rfesvm.selection.tuning.grid_search import run_searches
-from rfesvm.selection.tuning.inner_cv import InnerCrossValidation
-from rfesvm.selection.tuning.size_curve import (
+from rfesvm.metrics.metric import Scorer
+from rfesvm.model import Model, tabulate_decisions
+from rfesvm.notes import Note, Public
+from rfesvm.selection import methods_text, validation
+from rfesvm.selection.description import SearchDescription
+from rfesvm.selection.history import Round, estimate_standard_error, order_by_path
+from rfesvm.selection.inner_cv import InnerCrossValidation, LazyCalibration, calibrate_model
+from rfesvm.selection.search import Progress, ReplayQueue, Search, SearchContext, SubsetFitter
+from rfesvm.selection.size_rule import (
+    Hyperparameters,
     InnerChoice,
-    choose_by_inner_score,
-    get_preferred_max_size,
+    build_parameter_grid,
+    choose_size,
     list_candidate_sizes,
 )
-from rfesvm.selection.tuning.size_rules import choose_round, estimate_standard_error
-from rfesvm.settings.search import SearchSettings, is_keyword
+from rfesvm.selection.strategies.hybrid import HybridElimination
+from rfesvm.selection.strategy import SearchConstraints, follows_ranking, load_strategy
+from rfesvm.selection.training_data import PreprocessedData, TrainingData
+from rfesvm.settings.search import MAX_LOO_SAMPLES, SearchSettings, is_keyword
 
-
-@dataclass(frozen=True)
-class SelectionResult:
-    rounds: list[Round]
-    chosen: Round
-    C: float
-    gamma: float | str
-    held_out: pd.DataFrame
-    model: Model
-    full_model: Model
-    lazy_calibration: LazyCalibration | None  # None if `model` is calibrated
-    size_curve: SizeCurve | None
-    constant_features: list[str]
-    notes: list[str]
-    description: SearchDescription
+# The margins are 2 apart, and holding out one row can move the intercept from one to the other.
+# Features that change the decision value by less than this cannot outweigh that.
+MIN_DECISION_RANGE = 0.5
 
 
 class SelectionProcedure:
-    """The constructor raises every input error, and `iter_rounds` does the work."""
+    """The constructor raises every input error, and `iter_rounds` does the work.
+
+    The other methods read the finished search.
+    """
 
     def __init__(self, settings: SearchSettings, data: TrainingData, seed: int) -> None:
+        n_samples = len(data.target.y)
+        if is_keyword(settings.cv, "auto"):
+            settings = replace(settings, cv="loo" if n_samples <= MAX_LOO_SAMPLES else KFold())
         self._settings, self._seed = settings, seed
         self._strategy = load_strategy(settings)
-        self._backend = load_backend(settings.backend, settings.backend_options)
-        metric = resolve_metric(settings.scoring)
-        self._preprocessed = PreprocessedData.from_training_data(data, settings.scaling)
-        self._constraints = _build_constraints(settings, data, self._preprocessed)
-        self._weights = validation.compute_sample_weights(
-            settings.class_weight, data.classes, data.y
-        )
+        self._backend = load_backend(settings.backend, settings.backend_options, data.target.task)
+        self._grid = build_parameter_grid(settings)
+        metric = resolve_metric(settings.scoring, data.target.task)
+        self.preprocessed = PreprocessedData.from_training_data(data, settings.scaling)
+        self._constraints = _build_constraints(settings, data, self.preprocessed)
+        self._weights = validation.compute_sample_weights(settings.class_weight, data.target)
         self._chooses_size = is_keyword(settings.size, "cv")
         self._follows_ranking = follows_ranking(settings, self._strategy)
         self._data = data.group_duplicate_rows() if settings.uses_inner_cv else data
+        self._has_duplicates = self._data is not data
         # A user's splitter cannot know of the groups that duplicate rows form.
         groups = self._data.groups if isinstance(settings.cv, str | int | KFold) else data.groups
-        self._is_grouped = groups is not None
-        self._has_duplicates = self._data is not data
-        self._folds = make_folds(settings.cv, self._preprocessed.columns.T, data.y, groups, seed)
+        self._is_grouped, X = groups is not None, self.preprocessed.columns.T
+        self._folds = make_folds(settings.cv, X, data.target, groups, seed)
+        self._scorer = Scorer(metric, data.target.take_rows(self._folds.held))
         # Only a lazy calibration reads the raw values again. It needs a copy, as X may change.
-        rows = np.arange(0 if self._chooses_size else len(data.y))
+        rows = np.arange(0 if self._chooses_size else n_samples)
         self._data = replace(self._data, table=data.table.take_rows(rows))
-        targets = Targets(data.y[self._folds.held], data.classes, data.positive)
-        self._scorer = Scorer(metric, targets)
+        self._choice: InnerChoice | None = None
 
     def iter_rounds(
-        self, replay: Iterable[Floats], on_progress: Callable[[float], None] | None
-    ) -> Generator[Round, None, SelectionResult]:
-        grid = build_parameter_grid(self._settings)
-        candidate_cost = estimate_candidate_cost(
-            self._backend, grid[0].kernel, self._folds, self._constraints.n_features
-        )
-        progress = Progress(on_progress, candidate_cost)
+        self,
+        replay: Iterable[Floats],
+        on_progress: Callable[[float], None] | None,
+        is_outer_fold: bool,
+    ) -> Generator[Round, None, None]:
+        """Yield the rounds. With `is_outer_fold`, those that decide nothing are not scored."""
+        grid, constraints = self._grid, self._constraints
+        is_refit = isinstance(self._backend, RefitBackend) or not grid[0].kernel.is_convex
+        progress = Progress(on_progress, len(self._folds) if is_refit else 1)
+        solver = self._backend, self._scorer, self._strategy
         context = SearchContext(
-            self._backend,
-            self._scorer,
-            self._strategy,
-            self._constraints,
-            self._settings.n_jobs,
-            ReplayQueue(replay),
-            progress,
+            *solver, constraints, self._settings.n_jobs, ReplayQueue(replay), progress
         )
-        choice, constraints = None, self._constraints
         if self._settings.uses_inner_cv:
-            choice = yield from self._run_inner_cv(grid, context)
-            grid = [choice.hyperparameters]
-            constraints = self._constrain_search(choice.curve.chosen_size, choice.ranking)
-        progress.set_remaining(len(grid) * self._estimate_search_cost(constraints, progress))
-        context = replace(context, constraints=constraints)
+            choice = self._choice = yield from self._run_inner_cv(context)
+            index = choice.get_combination(choice.curve.chosen_size)
+            grid = [grid[index]]
+            constraints = self._constrain_search(
+                choice.curve.chosen_size, choice.result.rankings[index]
+            )
+        progress.set_remaining(len(grid) * self._plan_search(constraints))
+        # With several searches, the scores of the full set choose the C of `full_model`.
+        skips_scores = is_outer_fold and len(grid) == 1 and not self._strategy.uses_subset_scores
+        context = replace(context, constraints=constraints, scores_all_rounds=not skips_scores)
         searches = [Search(self._build_fitter(item), item, context) for item in grid]
-        search = yield from run_searches(searches, self._preprocessed.table_indices)
-        full_set_search = max(searches, key=lambda item: item.rounds[0].score)
-        return self._build_result(search, full_set_search, choice)
+        self._search = search = yield from _run_searches(searches)
+        self.rounds, self.chosen = search.rounds, self._choose_round(search)
+        self._fit = search.fit_subset(self._get_subset(self.chosen))
+        self.C = search.hyperparameters.get_C(self.chosen.n_features)
+        self.gamma = search.hyperparameters.kernel.gamma or "auto"
+        self.size_curve = self._choice.curve if self._choice and self._chooses_size else None
+        best = max(searches, key=lambda item: item.rounds[0].score)
+        self.full_model = self._build_model(best.fitter, best.full_fit)
 
-    def _run_inner_cv(
-        self, grid: list[Hyperparameters], context: SearchContext
-    ) -> Generator[Round, None, InnerChoice]:
-        data, preprocessed, progress = self._data, self._preprocessed, context.progress
+    def build_final_model(self) -> tuple[Model, LazyCalibration | None]:
+        """Return the model, and unless it is calibrated, the means to calibrate it later."""
+        model, choice = self._build_model(self._search.fitter, self._fit), self._choice
+        settings, data, size = self._settings, self._data, self.chosen.n_features
+        if choice and choice.curve.chosen_size == size:
+            index = choice.get_combination(size), choice.curve.sizes.index(size)
+            decisions = choice.result.decisions[index]
+            return calibrate_model(model, decisions, data, settings.class_weight), None
+        constraints = replace(self._constraints, min_size=size, max_size=size)
+        hyperparameters = self._search.hyperparameters
+        return model, LazyCalibration(
+            model, settings, data, hyperparameters, constraints, self._seed
+        )
+
+    def list_subsets_by_size(self) -> dict[int, tuple[Indices, Hyperparameters]]:
+        """Return what `size` would select for 1, 2, 4, ... features beside the kept, and all."""
+        constraints, search, choice = self._constraints, self._search, self._choice
+        n_kept, n_features = len(constraints.kept), constraints.n_features
+        sizes = n_kept + 2 ** np.arange((n_features - n_kept).bit_length())
+        path_ranking, subsets = None, {}
+        for size in [*sizes[sizes < n_features].tolist(), n_features]:
+            hyperparameters = search.hyperparameters
+            if size == self.chosen.n_features:
+                features = self._fit.features
+            elif choice and self._follows_ranking:
+                index = choice.get_combination(size)
+                features, hyperparameters = choice.result.rankings[index, -size:], self._grid[index]
+            elif rounds := [round_ for round_ in self.rounds if round_.n_features == size]:
+                features = self._get_subset(max(rounds, key=lambda round_: round_.score))
+            else:
+                if path_ranking is None:
+                    path_ranking = order_by_path(self.rounds, self.preprocessed.table_indices)
+                is_removable = ~np.isin(path_ranking, constraints.kept)
+                features = np.append(path_ranking[is_removable], constraints.kept)[-size:]
+            subsets[size] = np.sort(features), hyperparameters
+        return subsets
+
+    def fit_models_by_size(self) -> dict[int, Model]:
+        """Return the model of each subset of `list_subsets_by_size`, by ascending size."""
+        *subsets, (n_features, _) = self.list_subsets_by_size().items()
+        fitter, models = self._search.fitter, {}
+        for size, (features, hyperparameters) in subsets:
+            if hyperparameters.kernel != fitter.problem.kernel:
+                fitter = self._build_fitter(hyperparameters)
+            fit = fitter.fit_subset(features, hyperparameters.get_C(size))
+            models[size] = self._build_model(fitter, fit)
+        return models | {n_features: self.full_model}
+
+    def tabulate_held_out(self) -> pd.DataFrame:
+        """Return the chosen subset's held-out predictions."""
+        target, rows = self._data.target, self._folds.held
+        columns = tabulate_decisions(target, self._search.predict_held_out(self._fit.features))
+        return pd.DataFrame({"row": rows, "label": target.labels[rows], **columns})
+
+    def list_notes(self) -> list[Note]:
+        """Return the notes on the features and on the final SVM."""
+        notes = []
+        if names := self.preprocessed.constant_features:
+            listed = Public(format_list(names, limit=MAX_LISTED_ITEMS))
+            notes.append(Note("Set aside as constant: {names}.", "features", names=listed))
+        if names := self.preprocessed.preprocessor.unadjusted_features:
+            template = (
+                "Not adjusted for the confounds, being discrete and not associated with them: "
+                "{names}."
+            )
+            listed = Public(format_list(names, limit=MAX_LISTED_ITEMS))
+            notes.append(Note(template, "features", names=listed))
+        problem = self._search.fitter.get_problem(self.C)
+        X = problem.matrix(self._fit.features)
+        decision_range = np.ptp(problem.kernel.dot(X, X, self._fit.coef), axis=0).max()
+        # A regression on a weak signal should predict nearly a constant.
+        if isinstance(self._data.target, ClassTarget) and decision_range < MIN_DECISION_RANGE:
+            # Weights that are exactly zero would stay zero under any larger C.
+            cause = (
+                "C = {C:g} is too small for these data. Try a larger C."
+                if decision_range > 1e-4 * problem.costs.max()
+                else "no weight on them lowers the SVM's loss. Try class_weight=balanced or "
+                "another kernel."
+            )
+            template = "The intercept alone decides: the chosen features barely count, because "
+            notes.append(Note(template + cause, "warning", C=self.C))
+        return notes
+
+    def describe_search(self, positive_class: Any) -> SearchDescription:
+        """Return the record of what ran, with its methods text."""
+        data, search, inner = self._data, self._search, None
+        if self._choice:
+            inner = methods_text.InnerSummary(
+                self._n_inner_folds,
+                self._choice.curve,
+                search.hyperparameters,
+                search.context.constraints.max_size,
+                self._follows_ranking,
+                self._has_duplicates,
+            )
+        return methods_text.describe_search(
+            self._settings,
+            initial_size=self.rounds[0].n_features,
+            final_size=self.rounds[-1].n_features,
+            keep=[data.table.names[index] for index in data.keep],
+            metric=self._scorer.metric.format_name(positive_class),
+            cross_validation=methods_text.describe_cross_validation(
+                self._settings.cv, self._folds, is_grouped=self._is_grouped
+            ),
+            inner=inner,
+        )
+
+    def _run_inner_cv(self, context: SearchContext) -> Generator[Round, None, InnerChoice]:
+        data, preprocessed, grid = self._data, self.preprocessed, self._grid
         sizes = list_candidate_sizes(self._constraints)
         bounds = replace(self._constraints, min_size=int(sizes[0]), max_size=int(sizes[-1]))
         # Choosing only C is not worth repeating a strategy that scores its candidates.
@@ -122,21 +223,13 @@ class SelectionProcedure:
         inner_cv = InnerCrossValidation(self._settings, data, preprocessed, context, self._seed)
         self._n_inner_folds = len(inner_cv.test_sets)
 
-        ranking_cost = progress.estimate_search_cost(
-            bounds.n_features, strategy.plan_ranking(bounds)
-        )
-        preferred_size = get_preferred_max_size(len(bounds.removal_order), len(data.classes))
-        typical_size = min(len(bounds.kept) + preferred_size, bounds.max_size)
-        typical = self._constrain_search(typical_size, np.arange(bounds.n_features))
         n_rankings = len(grid) * (self._n_inner_folds + self._follows_ranking)
-        progress.set_remaining(
-            n_rankings * ranking_cost + self._estimate_search_cost(typical, progress)
-        )
+        rankings = n_rankings * [(bounds.n_features, 0), *strategy.plan_ranking(bounds)]
+        typical = self._constrain_search(int(sizes[len(sizes) // 2]), np.arange(bounds.n_features))
+        context.progress.set_remaining(rankings + self._plan_search(typical))
 
         yield from inner_cv.iter_rounds(grid, sizes, ranks_all_rows=self._follows_ranking)
-        return choose_by_inner_score(
-            inner_cv.result, grid, sizes, len(bounds.kept), data, preprocessed
-        )
+        return choose_size(inner_cv.result, grid, self._constraints, preprocessed, data.groups)
 
     def _constrain_search(self, size: int, ranking: Indices) -> SearchConstraints:
         """Return the constraints of the search that follows the inner cross-validation."""
@@ -146,114 +239,57 @@ class SelectionProcedure:
         if not self._follows_ranking:
             return constraints
         if self._settings.ties == "anova":
-            constraints = replace(
-                constraints, removal_order=ranking[: len(constraints.removal_order)]
-            )
+            removal_order = ranking[: len(constraints.removal_order)]
+            constraints = replace(constraints, removal_order=removal_order)
         return replace(constraints, ranking=ranking)
 
-    def _estimate_search_cost(self, constraints: SearchConstraints, progress: Progress) -> float:
-        planned = self._strategy.plan_rounds(constraints, constraints.n_features)
-        return progress.estimate_search_cost(constraints.n_features, planned)
+    def _plan_search(self, constraints: SearchConstraints) -> list[tuple[int, int]]:
+        n_features = constraints.n_features
+        return [(n_features, 1), *self._strategy.plan_rounds(constraints, n_features)]
 
     def _build_fitter(self, hyperparameters: Hyperparameters) -> SubsetFitter:
-        preprocessed, data = self._preprocessed, self._data
-        arrays = preprocessed.columns, preprocessed.starts, data.y, len(data.classes)
-        problem = Problem(*arrays, self._weights, hyperparameters.kernel, self._folds)
-        return SubsetFitter(self._backend, problem, preprocessed.f_scores)
+        data, kernel = self.preprocessed, hyperparameters.kernel
+        problem = data.build_problem(self._weights, kernel, self._folds)
+        return SubsetFitter(self._backend, data, problem)
+
+    def _build_model(self, fitter: SubsetFitter, fit: Parent) -> Model:
+        return self.preprocessed.build_model(fitter.problem, fit, self._data.confounds)
 
     def _get_subset(self, round_: Round) -> Indices:
         """Return a round's subset as indices of the preprocessed features."""
-        table_indices = self._preprocessed.table_indices
+        table_indices = self.preprocessed.table_indices
         return np.flatnonzero(np.isin(table_indices, round_.features, kind="table"))
 
     def _choose_round(self, search: Search) -> Round:
-        best = choose_round(search.rounds, search.context.constraints)
+        best = search.choose_round()
         if not is_keyword(self._settings.size, "one_se"):
             return best
         rows, groups = self._folds.held, self._data.groups
         decisions = search.predict_held_out(self._get_subset(best))
         units = rows if groups is None else groups[rows]
         error = estimate_standard_error(self._scorer, decisions, units, self._seed)
-        return choose_round(search.rounds, search.context.constraints, error)
+        return search.choose_round(error)
 
-    def _build_result(
-        self, search: Search, full_set_search: Search, choice: InnerChoice | None
-    ) -> SelectionResult:
-        data, preprocessed, chosen = self._data, self._preprocessed, self._choose_round(search)
-        features, hyperparameters = self._get_subset(chosen), search.hyperparameters
-        decisions, fit = search.predict_held_out(features), search.fit_subset(features)
-        C = hyperparameters.get_C(len(features))
-        problem = search.fitter.get_problem(C)
-        model, lazy_calibration = preprocessed.build_model(data, problem, fit), None
-        if choice and choice.curve.chosen_size == len(features):
-            model = calibrate_model(model, choice.decisions, data, self._settings.class_weight)
-        else:
-            lazy_calibration = LazyCalibration(
-                model,
-                self._settings,
-                data,
-                hyperparameters,
-                self._constraints,
-                len(features),
-                self._seed,
-            )
-        return SelectionResult(
-            rounds=search.rounds,
-            chosen=chosen,
-            C=C,
-            gamma=problem.kernel.gamma or "auto",
-            held_out=self._tabulate_predictions(decisions),
-            model=model,
-            full_model=preprocessed.build_model(
-                data, full_set_search.fitter.problem, full_set_search.full_fit
-            ),
-            lazy_calibration=lazy_calibration,
-            size_curve=choice.curve if choice and self._chooses_size else None,
-            constant_features=preprocessed.constant_features,
-            notes=[
-                *diagnostics.describe_constant_columns(preprocessed.constant_features),
-                *diagnostics.describe_unadjusted_features(
-                    preprocessed.preprocessor.unadjusted_features
-                ),
-                *diagnostics.describe_intercept_dominance(problem, fit, C),
-            ],
-            description=self._describe_search(search, choice),
-        )
 
-    def _tabulate_predictions(self, decisions: Floats) -> pd.DataFrame:
-        classes, rows = self._data.classes, self._folds.held
-        return pd.DataFrame(
-            {
-                "row": rows,
-                "label": classes[self._data.y[rows]],
-                "prediction": classes[predict_by_vote(decisions, len(classes))],
-                **dict(zip(get_decision_column_names(classes), decisions.T, strict=True)),
-            }
-        )
+def _run_searches(searches: list[Search]) -> Generator[Round, None, Search]:
+    """Yield every round, and return the search with the best, then the smallest, subset.
 
-    def _describe_search(self, search: Search, choice: InnerChoice | None) -> SearchDescription:
-        data, inner = self._data, None
-        if choice:
-            max_size = search.context.constraints.max_size
-            inner = InnerSummary(
-                self._n_inner_folds,
-                choice.curve,
-                choice.hyperparameters,
-                max_size,
-                self._follows_ranking,
-                self._has_duplicates,
-            )
-        return methods_text.describe_search(
-            self._settings,
-            initial_size=search.rounds[0].n_features,
-            final_size=search.rounds[-1].n_features,
-            keep=[data.table.names[index] for index in data.keep],
-            positive_class=data.positive_class,
-            cross_validation=methods_text.describe_cross_validation(
-                self._settings.cv, self._folds, is_grouped=self._is_grouped
-            ),
-            inner=inner,
-        )
+    Each combination of C and gamma gets a whole search, because the best C depends on the size.
+    """
+    for search in searches:
+        yield from search.iter_rounds(tuning=len(searches) > 1)
+    if len(searches) == 1:
+        return searches[0]
+    best = {search: search.choose_round() for search in searches}
+    threshold = max(round_.score for round_ in best.values()) - searches[0].tie_tolerance
+    winner = min(best, key=lambda search: (best[search].score < threshold, best[search].n_features))
+    replay = winner.context.replay
+    for index, round_ in enumerate(winner.rounds):
+        winner.rounds[index] = round_._replace(tuning=False, replayed=bool(replay))
+        if replay:
+            replay.pop_scores(len(round_.scores))
+        yield winner.rounds[index]
+    return winner
 
 
 def _build_constraints(

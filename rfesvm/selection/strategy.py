@@ -12,10 +12,13 @@ from rfesvm.errors import InputError
 from rfesvm.metrics.metric import TIE_TOLERANCE
 from rfesvm.settings.declaration import validate_settings
 from rfesvm.settings.registry import STRATEGIES
-from rfesvm.settings.search import SearchSettings, get_strategy_defaults
+from rfesvm.settings.search import SearchSettings, convert_to_list, get_strategy_defaults
 
 # The subset size and the number of candidates of each expected round.
 Schedule = Iterator[tuple[int, int]]
+
+# The sizes that inner cross-validation compares, not counting the kept features.
+CANDIDATE_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 
 
 class SubsetEvaluator(Protocol):
@@ -93,6 +96,16 @@ class SearchConstraints:
     def n_features(self) -> int:
         """The size of the full set."""
         return len(self.removal_order) + len(self.kept)
+
+    def allows_size(self, size: int) -> bool:
+        """Return whether a subset of this size may be chosen.
+
+        Parameters
+        ----------
+        size : int
+            The number of features.
+        """
+        return self.min_size <= size <= self.max_size
 
     def list_removable(self, features: Indices) -> Indices:
         """Return the members of a subset that may be removed.
@@ -201,9 +214,13 @@ class Strategy(ABC):
     uses_ranking : bool, default=False
         Whether the search follows `SearchConstraints.ranking`. If so, `rank_features` must
         return a ranking.
+    uses_subset_scores : bool, default=True
+        Whether the path depends on the values of `score_subset` or on the score of round 0. If
+        not, the outer folds compute them only for the sizes that may be chosen.
     """
 
     uses_ranking: ClassVar[bool] = False
+    uses_subset_scores: ClassVar[bool] = True
 
     @abstractmethod
     def run_search(
@@ -334,7 +351,7 @@ def choose_best_change(
         The round.
     """
     scores = evaluator.score_changes(features, changes)
-    winner = int((scores >= scores.max() - TIE_TOLERANCE).argmax())
+    winner = int((scores >= scores.max() - get_tie_tolerance(evaluator)).argmax())
     changed = changes[winner : winner + 1]
     features = np.union1d(features, changed) if adding else features[features != changed[0]]
     sizes = np.broadcast_to(np.intp(len(features)), len(changes))
@@ -362,6 +379,11 @@ def score_removal(evaluator: SubsetEvaluator, features: Indices, removed: Indice
     return SearchStep(features, removed, False, removed[:1], np.array([len(features)]), scores, 0)
 
 
+def get_tie_tolerance(evaluator: SubsetEvaluator) -> float:
+    """Return the difference below which scores tie. For an error, it follows the label's unit."""
+    return getattr(evaluator, "tie_tolerance", TIE_TOLERANCE)
+
+
 def follows_ranking(settings: SearchSettings, strategy: Strategy) -> bool:
     """Whether the search gets `SearchConstraints.ranking`, which needs a bound on the size."""
     has_size_bound = settings.size == "cv" if isinstance(settings.size, str) else True
@@ -387,3 +409,23 @@ def load_strategy(settings: SearchSettings) -> Strategy:
     if is_dataclass(strategy):
         validate_settings(strategy)
     return strategy
+
+
+def list_speed_hints(settings: SearchSettings, n_features: int) -> list[str]:
+    """Return faster settings as lines of the form "SETTINGS: reason", the most effective first."""
+    hints = []
+    if settings.backend != "native":
+        hints.append("backend=native: the same scores, without a refit for every fold")
+    if settings.kernel == "sigmoid":
+        hints.append("kernel=rbf: the sigmoid kernel needs a refit for every fold")
+    refits_every_fold = bool(hints)
+    strategy = load_strategy(settings)
+    if not follows_ranking(settings, strategy):
+        if strategy.uses_ranking:
+            hints.append("size=cv: scores every candidate only in the last rounds")
+        hints += strategy.list_speed_hints(n_features)
+    if settings.cv in ("auto", "loo") and refits_every_fold:
+        hints.append("cv=kfold: five refits instead of one for each sample")
+    if any(len(convert_to_list(values)) > 1 for values in (settings.C, settings.gamma)):
+        hints.append("one value of C and of kernel.gamma: each search runs once for every value")
+    return hints

@@ -1,47 +1,92 @@
 """Validate the labels, and the parameters whose meaning depends on the data."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.multiclass import check_classification_targets
 
 from rfesvm.core.arrays import Floats, Indices
+from rfesvm.core.target import ClassTarget, ContinuousTarget, Target, TaskName
 from rfesvm.errors import InputError
+from rfesvm.formatting import format_count
+from rfesvm.preprocessing import get_default_positive_class
 from rfesvm.settings.constraints import POSITIVE_NUMBER, is_integer
 from rfesvm.settings.search import convert_to_list
 
+MIN_REGRESSION_SAMPLES = 4
 
-def encode_labels(y: np.ndarray, groups: Any) -> tuple[np.ndarray, Indices, Indices | None]:
-    """Return the sorted classes, each row's class code, and each row's group code."""
+
+def build_training_target(
+    y: np.ndarray, groups: Any, task: TaskName
+) -> tuple[Target, Indices | None]:
+    """Return the encoded labels and each row's group code, if both can be cross-validated."""
     if pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any()):
         raise InputError("Some labels are missing (NaN) or infinite. Remove those rows.")
+    if groups is not None:
+        groups = pd.factorize(_validate_row_labels("groups", groups, len(y)), sort=True)[0]
+    build_target = _build_class_target if task == ClassTarget.task else _build_continuous_target
+    return build_target(y, groups), groups
+
+
+def encode_labels(y: np.ndarray, groups: Any) -> tuple[np.ndarray, Indices, Indices | None]:
+    """Replaced by `build_training_target`."""
+    target, groups = build_training_target(y, groups, "classification")
+    return target.classes, target.y, groups
+
+
+def _build_class_target(y: np.ndarray, groups: Indices | None) -> ClassTarget:
     try:
-        classes, codes = np.unique(y, return_inverse=True)
+        target = ClassTarget.from_labels(y)
     except TypeError:
         raise InputError("Unknown label type: the labels mix strings and numbers.") from None
-    class_counts, labels = np.bincount(codes), classes.tolist()
-    if len(classes) == 1:
+    class_counts, labels = np.bincount(target.y), target.classes.tolist()
+    if len(labels) == 1:
         raise InputError(f"There is only one class, {labels[0]!r}; at least two are required.")
     if class_counts.min() == 1:
-        if len(classes) > len(y) / 2 and y.dtype.kind == "f":
-            check_classification_targets(y)
+        if len(labels) > len(y) / 2 and y.dtype.kind in "fiu":
+            raise InputError(
+                f"Unknown label type: {len(labels)} distinct values in {len(y)} samples are a "
+                "continuous outcome. Use RFESVR, or task=regression."
+            )
         raise InputError(
             f"The class {labels[class_counts.argmin()]!r} has only 1 sample, so it cannot be in "
             "both a training and a test set. Remove it, or merge it with another class."
         )
-    if groups is None:
-        return classes, codes, None
-    group_codes = pd.factorize(_validate_row_labels("groups", groups, len(y)), sort=True)[0]
-    for code, label in enumerate(labels):
-        if np.ptp(group_codes[codes == code]) == 0:
-            raise InputError(
-                f"All samples of the class {label!r} are in one group, so it cannot be in both a "
-                "training and a test set."
-            )
-    return classes, codes, group_codes
+    if (group_counts := target.count_units(groups)).min() == 1:
+        raise InputError(
+            f"All samples of the class {labels[group_counts.argmin()]!r} are in one group, so it "
+            "cannot be in both a training and a test set."
+        )
+    return target
+
+
+def _build_continuous_target(y: np.ndarray, groups: Indices | None) -> ContinuousTarget:
+    try:
+        values = y.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Regression requires numeric labels: {error}.") from None
+    if not np.isfinite(values).all():
+        raise InputError("Some labels are missing (NaN) or infinite. Remove those rows.")
+    if len(y) < MIN_REGRESSION_SAMPLES:
+        n_samples = format_count(len(y), "sample")
+        raise InputError(f"Regression requires {MIN_REGRESSION_SAMPLES} samples; got {n_samples}.")
+    if np.ptp(values) == 0:
+        raise InputError("All labels are equal, so there is nothing to predict.")
+    if groups is not None and np.ptp(groups) == 0:
+        raise InputError("All samples are in one group, so none can be held out.")
+    return ContinuousTarget.from_labels(values)
+
+
+def find_positive_class(positive: Any, classes: np.ndarray) -> int | None:
+    """Return the code of the class `positive` or of the default one; None beyond two classes."""
+    if len(classes) == 2:
+        label = get_default_positive_class(classes.tolist()) if positive is None else positive
+        return find_class("positive", label, classes)
+    if positive is not None:
+        raise InputError(f"positive requires two classes; got {len(classes)}.")
+    return None
 
 
 def validate_sites(harmonization: str, sites: Any, n_samples: int) -> np.ndarray | None:
@@ -92,15 +137,18 @@ def find_class(parameter: str, label: Any, classes: np.ndarray) -> int:
     )
 
 
-def compute_sample_weights(class_weight: Any, classes: np.ndarray, y: Indices) -> Floats:
-    """Return the weight of each row's class."""
+def compute_sample_weights(class_weight: Any, target: Target) -> Floats:
+    """Return the weight of each row's class, or ones."""
+    if class_weight is None:
+        return np.ones(len(target.y))
+    assert isinstance(target, ClassTarget)
+    classes, y = target.classes, target.y
+    if class_weight == "balanced":
+        return len(y) / (len(classes) * np.bincount(y)[y])
     weights = np.ones(len(classes))
-    if isinstance(class_weight, Mapping):
-        for label, weight in class_weight.items():
-            POSITIVE_NUMBER.validate(f"The weight of class {label!r}", weight)
-            weights[find_class("class_weight", label, classes)] = weight
-    elif class_weight == "balanced":
-        weights = len(y) / (len(classes) * np.maximum(np.bincount(y, minlength=len(classes)), 1))
+    for label, weight in class_weight.items():
+        POSITIVE_NUMBER.validate(f"The weight of class {label!r}", weight)
+        weights[find_class("class_weight", label, classes)] = weight
     return weights[y]
 
 

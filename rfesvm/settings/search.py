@@ -1,4 +1,4 @@
-"""The settings of the SVM and the search: the parameters of `RFESVM`."""
+"""The settings of the SVM and the search: the parameters of `RFESVM` and `RFESVR`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from functools import cache
 from inspect import signature
 from typing import Any, Self
 
+from rfesvm.errors import InputError
 from rfesvm.settings.constraints import (
     NONE,
     NUMBER,
@@ -16,7 +17,11 @@ from rfesvm.settings.constraints import (
     require_integer,
 )
 from rfesvm.settings.declaration import Constraint, declare_setting
-from rfesvm.settings.registry import METRICS, STRATEGIES
+from rfesvm.settings.registry import STRATEGIES
+
+# With more samples, cv="auto" is k-fold: the cost of leave-one-out grows with their cube.
+MAX_LOO_SAMPLES = 1000
+_DEFAULT_SCORING = {"classification": "balanced_accuracy", "regression": "r2"}
 
 
 def convert_to_list(value: Any) -> list[Any]:
@@ -57,7 +62,11 @@ def _is_scoring(value: Any) -> bool:
 
 
 def _is_cv(value: Any) -> bool:
-    return value in ("loo", "kfold") if isinstance(value, str) else not isinstance(value, float)
+    return (
+        value in ("auto", "loo", "kfold")
+        if isinstance(value, str)
+        else not isinstance(value, float)
+    )
 
 
 def _require_name_or_object(attribute: str, description: str) -> Constraint:
@@ -76,11 +85,16 @@ _CLASS_WEIGHTS = Constraint(lambda value: isinstance(value, Mapping), "{class: w
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """The parameters of `RFESVM`, except those that name columns of the data.
+    """The parameters of the selectors, except those that name columns of the data.
 
     `cv_folds` and `cv_repeats` are the command's form of `cv=KFold(n_splits, n_repeats)`.
     """
 
+    task: str = declare_setting(
+        "auto",
+        require_choice("auto", *_DEFAULT_SCORING),
+        "classification, regression, or auto (regression for a continuous label).",
+    )
     kernel: str = declare_setting(
         "linear",
         require_choice("linear", "rbf", "poly", "sigmoid"),
@@ -111,6 +125,11 @@ class SearchSettings:
         "auto",
         require_choice("auto") | _require_one_or_many(POSITIVE_NUMBER),
         "The SVM's cost: auto, a number, or a list to tune such as [0.1,1,10].",
+    )
+    epsilon: float = declare_setting(
+        0.1,
+        Constraint(lambda value: is_number(value) and value >= 0, "a finite number >= 0"),
+        "For regression, the error that costs nothing, in standard deviations of the label.",
     )
     class_weight: Any = declare_setting(
         "balanced",
@@ -149,9 +168,11 @@ class SearchSettings:
         "cv (inner cross-validation), best, one_se, a count, or a range such as [3,10].",
     )
     scoring: Any = declare_setting(
-        "balanced_accuracy",
+        "auto",
         Constraint(_is_scoring, "a metric's name or a callable"),
-        f"The metric to maximize: {', '.join(METRICS.builtin_names)}.",
+        "The metric to maximize: auto (balanced_accuracy or r2), accuracy, average_precision, "
+        "balanced_accuracy, f1, hinge, matthews_corrcoef, precision, recall, roc_auc, specificity, "
+        "r2, neg_mean_absolute_error, neg_root_mean_squared_error.",
     )
     positive: Any = declare_setting(
         None,
@@ -165,9 +186,9 @@ class SearchSettings:
         "Among tied candidates, remove the lowest ANOVA F (anova) or the leftmost (first).",
     )
     cv: Any = declare_setting(
-        "loo",
-        Constraint(_is_cv, "loo, kfold, or in Python a splitter"),
-        "The cross-validation that scores each subset: loo or kfold.",
+        "auto",
+        Constraint(_is_cv, "auto, loo, kfold, or in Python a splitter"),
+        f"Scores each subset: loo, kfold, or auto (loo up to {MAX_LOO_SAMPLES:,} samples).",
     )
     cv_folds: int = declare_setting(
         5, require_integer(2), "Folds of cv=kfold.", key="cv.folds", applies_to=("kfold",)
@@ -200,6 +221,15 @@ class SearchSettings:
     def uses_inner_cv(self) -> bool:
         """Whether inner cross-validation precedes the search."""
         return is_keyword(self.size, "cv") or is_keyword(self.C, "auto")
+
+    def resolve_task(self, task: str) -> Self:
+        """Return a copy for `task`, with the defaults that depend on it filled in."""
+        scoring = _DEFAULT_SCORING[task] if is_keyword(self.scoring, "auto") else self.scoring
+        if task == "classification":
+            return replace(self, task=task, scoring=scoring)
+        if self.positive is not None or isinstance(self.class_weight, Mapping):
+            raise InputError("positive and class_weight apply to classes; the task is regression.")
+        return replace(self, task=task, scoring=scoring, class_weight=None)
 
     def resolve_defaults(self) -> Self:
         """Return a copy with the defaults that depend on the kernel and the strategy filled in."""

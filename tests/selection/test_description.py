@@ -5,7 +5,7 @@ from sklearn.model_selection import ShuffleSplit
 
 from rfesvm import RFESVM
 from rfesvm.core.folds import KFold
-from rfesvm.selection.speed_hints import list_speed_hints
+from rfesvm.selection.strategy import list_speed_hints
 from rfesvm.settings.search import SearchSettings
 from tests.classic import make_classic_selector
 from tests.synthetic import make_classification_data

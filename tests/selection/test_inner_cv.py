@@ -12,12 +12,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
 from rfesvm import RFESVM
-from rfesvm.selection.tuning.size_curve import (
-    compute_binormal_auc,
-    compute_effective_sizes,
-    estimate_expected_size,
-    get_preferred_max_size,
-)
+from rfesvm.selection.size_rule import compute_binormal_auc
 from rfesvm_plugins.sklearn_svc import SklearnBackend
 from tests.classic import make_classic_selector
 from tests.oracles import (
@@ -244,18 +239,6 @@ def test_binormal_auc_standard_error_matches_simulation():
     assert standard_errors.mean() == pytest.approx(areas.std(), rel=0.1)
 
 
-def test_effective_sizes_count_copies_once():
-    X, y = make_classification_data(400, 3)
-    effective_sizes = compute_effective_sizes(X.T[[0, 0, 1, 1, 2, 2]], y)
-    assert effective_sizes[1::2] == pytest.approx([1, 2, 3], abs=0.05)
-
-
-@pytest.mark.parametrize(("n_strong", "expected"), [(0, 4), (20, 12), (90, 54)])
-def test_expected_size_counts_true_discoveries_above_lower_bound(n_strong, expected):
-    f_scores = np.where(np.arange(100) < n_strong, 50.0, 0.1)
-    assert estimate_expected_size(f_scores, np.arange(40) % 2, None) == pytest.approx(expected)
-
-
 def test_auto_c_backend_without_accepts_new_costs_gets_no_stale_warm_start():
     class CheckingBackend(SklearnBackend):
         accepts_new_costs, previous_costs, n_cold_starts = False, None, 0
@@ -269,10 +252,3 @@ def test_auto_c_backend_without_accepts_new_costs_gets_no_stale_warm_start():
     backend = CheckingBackend()
     RFESVM(backend=backend).fit(*make_classification_data(20, 3))
     assert backend.n_cold_starts >= 12 * 3
-
-
-@pytest.mark.parametrize(
-    ("n_features", "n_classes", "expected"), [(9, 2, 5), (9, 6, 20), (40, 3, 20), (500, 2, 32)]
-)
-def test_preferred_max_size_depends_on_features_and_classes(n_features, n_classes, expected):
-    assert get_preferred_max_size(n_features, n_classes) == expected

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rfesvm.selection.description import format_feature_count
+from rfesvm.formatting import format_count
 from rfesvm.selection.strategy import (
     SearchConstraints,
     SearchStep,
@@ -43,7 +43,7 @@ def describe_rounds(summary: SearchSummary) -> str:
     return (
         "each round scored the subset without each feature in turn and removed the feature whose "
         f"absence scored best (among ties, {tie_rule}), "
-        f"down to {format_feature_count(summary.final_size)}"
+        f"down to {format_count(summary.final_size, 'feature')}"
     )
 
 

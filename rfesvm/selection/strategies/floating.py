@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rfesvm.metrics.metric import TIE_TOLERANCE
 from rfesvm.selection.strategies.backward import BackwardElimination, describe_rounds
 from rfesvm.selection.strategy import (
     Schedule,
@@ -15,6 +14,7 @@ from rfesvm.selection.strategy import (
     SearchSummary,
     SubsetEvaluator,
     choose_best_change,
+    get_tie_tolerance,
 )
 
 
@@ -53,7 +53,8 @@ def _find_next_step(
     # The first round has scored every subset that lacks exactly one feature.
     if len(addable) and len(features) < constraints.n_features - 2:
         addition = choose_best_change(evaluator, features, addable, adding=True)
-        if addition.score > max(previous.score, best_scores[len(features) + 1]) + TIE_TOLERANCE:
+        best_score = max(previous.score, best_scores[len(features) + 1])
+        if addition.score > best_score + get_tie_tolerance(evaluator):
             return addition
     if len(features) <= constraints.min_size:
         return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rfesvm.selection.description import format_feature_count
+from rfesvm.formatting import format_count
 from rfesvm.selection.strategies.backward import list_exhaustive_search_hints
 from rfesvm.selection.strategy import (
     Schedule,
@@ -39,7 +39,7 @@ class ForwardSelection(Strategy):
         return (
             "Features were chosen by forward selection [@wrapper]: each round added the feature "
             f"that scored best (among ties, {tie_rule}), "
-            f"up to {format_feature_count(summary.final_size)}. The full set was scored too."
+            f"up to {format_count(summary.final_size, 'feature')}. The full set was scored too."
         )
 
     def list_speed_hints(self, n_features: int) -> list[str]:

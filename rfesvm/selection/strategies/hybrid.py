@@ -12,7 +12,6 @@ from typing import ClassVar
 import numpy as np
 
 from rfesvm.core.arrays import Indices
-from rfesvm.selection.hyperparameters.constants import BACKWARD_FRACTION
 from rfesvm.selection.strategies.backward import WEIGHTS_HINT, BackwardElimination, describe_rounds
 from rfesvm.selection.strategies.weights import (
     WeightElimination,
@@ -32,6 +31,8 @@ from rfesvm.settings.declaration import declare_setting
 from rfesvm.settings.search import STEP
 
 MAX_BACKWARD_SIZE = 100
+# Backward elimination removes this fraction of the final size. More rounds overfit its score.
+BACKWARD_FRACTION = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class HybridElimination(Strategy):
     step: float = declare_setting(0.1, STEP, "Features removed per round of the first phase.")
 
     uses_ranking: ClassVar[bool] = True
+    uses_subset_scores: ClassVar[bool] = False
 
     def run_search(
         self, evaluator: SubsetEvaluator, constraints: SearchConstraints, start: SearchStep

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from rfesvm.core.arrays import Indices
-from rfesvm.selection.description import format_feature_count
-from rfesvm.selection.hyperparameters.constants import CANDIDATE_SIZES, HALVING_SIZE
+from rfesvm.formatting import format_count
 from rfesvm.selection.strategy import (
+    CANDIDATE_SIZES,
     Schedule,
     SearchConstraints,
     SearchStep,
@@ -20,10 +21,15 @@ from rfesvm.selection.strategy import (
 from rfesvm.settings.declaration import declare_setting
 from rfesvm.settings.search import STEP
 
+# An inner round removes a quarter of the features, or above this size half: as accurate, faster.
+HALVING_SIZE = 256
+
 
 @dataclass(frozen=True)
 class WeightElimination(Strategy):
     step: float = declare_setting(1, STEP, "Features removed per round: a count or a fraction.")
+
+    uses_subset_scores: ClassVar[bool] = False
 
     def run_search(
         self, evaluator: SubsetEvaluator, constraints: SearchConstraints, start: SearchStep
@@ -52,11 +58,11 @@ class WeightElimination(Strategy):
         if self.step < 1:
             removed = f"{100 * self.step:g}% of the remaining features"
         else:
-            removed = "feature" if self.step == 1 else format_feature_count(int(self.step))
+            removed = "feature" if self.step == 1 else format_count(int(self.step), "feature")
         return (
             "Features were chosen by recursive feature elimination [@rfe]: each round removed "
             f"the {removed} {summary.weight_criterion} and scored the rest, "
-            f"down to {format_feature_count(summary.final_size)}."
+            f"down to {format_count(summary.final_size, 'feature')}."
         )
 
     def list_speed_hints(self, n_features: int) -> list[str]:

@@ -1,30 +1,28 @@
-"""Inner cross-validation that repeats the ranking of the features in each training set."""
+"""Inner cross-validation that repeats the ranking of the features, and the calibration from it."""
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from rfesvm.core.arrays import Floats, Indices
-from rfesvm.core.backend import Parent
+from rfesvm.core.backend import Parent, load_backend
 from rfesvm.core.folds import NO_FOLDS, Folds, KFold, make_folds
-from rfesvm.core.problem import Problem
-from rfesvm.metrics.metric import Scorer, Targets
+from rfesvm.metrics.callables import resolve_metric
+from rfesvm.metrics.metric import Scorer
+from rfesvm.model import Model
 from rfesvm.selection.history import Round, rank_features
-from rfesvm.selection.hyperparameters.constants import N_INNER_FOLDS
-from rfesvm.selection.hyperparameters.grid import Hyperparameters
-from rfesvm.selection.ordering import compute_f_scores
-from rfesvm.selection.preprocessed_data import PreprocessedData, TrainingData
-from rfesvm.selection.search import Search, SearchContext
-from rfesvm.selection.subset_fitter import SubsetFitter, strip_solver_state
+from rfesvm.selection.search import Search, SearchContext, SubsetFitter, strip_solver_state
+from rfesvm.selection.size_rule import Hyperparameters, InnerResult
+from rfesvm.selection.strategies.hybrid import HybridElimination
+from rfesvm.selection.strategy import SearchConstraints
+from rfesvm.selection.training_data import PreprocessedData, TrainingData
 from rfesvm.selection.validation import compute_sample_weights
 from rfesvm.settings.search import SearchSettings, is_keyword
 
-
-@dataclass(frozen=True)
-class InnerResult:
-    decisions: Floats  # (combinations, sizes, samples, pairs), all held out
-    rankings: Indices  # (combinations, features): by mean log rank, the best feature last
+N_INNER_FOLDS = 5
 
 
 class InnerCrossValidation:
@@ -40,7 +38,8 @@ class InnerCrossValidation:
     ) -> None:
         self._settings, self._data, self._preprocessed = settings, data, preprocessed
         self._context, self._seed = context, seed
-        folds = make_folds(KFold(N_INNER_FOLDS), preprocessed.columns.T, data.y, data.groups, seed)
+        X = preprocessed.columns.T
+        folds = make_folds(KFold(N_INNER_FOLDS), X, data.target, data.groups, seed)
         self.test_sets = [test for test, _ in folds]
 
     def iter_rounds(
@@ -51,29 +50,32 @@ class InnerCrossValidation:
         With `ranks_all_rows`, the ranking on the whole training set is aggregated too. Only a
         strategy that scores subsets has rounds, which are yielded so that a resume can replay them.
         """
-        n_samples, n_features = len(self._data.y), self._context.constraints.n_features
-        n_pairs = len(self._context.scorer.targets.pair_signs)
-        decisions = np.empty((len(grid), len(sizes), n_samples, n_pairs))
-        log_rank_sums = np.zeros((len(grid), n_features))
+        n_features = self._context.constraints.n_features
         log_ranks = np.log(np.arange(n_features, 0, -1))
-        for test in self.test_sets + ranks_all_rows * [np.empty(0, dtype=np.intp)]:
-            test_columns = self._preprocessed.columns.take(test, axis=1)
+        log_rank_sums, decisions = np.zeros((len(grid), n_features)), []
+        no_rows = np.empty(0, dtype=np.intp)
+        for test in [*self.test_sets, no_rows] if ranks_all_rows else self.test_sets:
+            test_columns, fold_decisions = self._preprocessed.columns.take(test, axis=1), []
             for index, search in self._iter_searches(test, grid, sizes):
                 ranking = yield from self._rank_features(search)
                 log_rank_sums[index, ranking] += log_ranks
                 if len(test):
-                    decisions[index][:, test] = search.predict_top_features(ranking, test_columns)
+                    fold_decisions.append(search.predict_top_features(ranking, test_columns))
                 del search  # Free this fold's arrays before the next fold's are allocated.
+            if len(test):
+                decisions.append(np.array(fold_decisions))
+        row_order = np.concatenate(self.test_sets).argsort()
         # Sums of equal logarithms must tie, whatever the order of addition.
         rankings = np.argsort(-log_rank_sums.round(9), axis=1, kind="stable")
-        self.result = InnerResult(decisions, rankings)
+        pooled = np.concatenate(decisions, axis=2).take(row_order, axis=2)
+        self.result = InnerResult(sizes, pooled, rankings)
 
     def _rank_features(self, search: Search) -> Generator[Round, None, Indices]:
         constraints, table_indices = search.context.constraints, self._preprocessed.table_indices
         ranking = search.context.strategy.rank_features(search, constraints)
         if ranking is not None:
             return ranking
-        yield from search.iter_rounds(table_indices, tuning=True)
+        yield from search.iter_rounds(tuning=True)
         no_support = np.zeros(len(self._data.table.names), dtype=bool)
         removable = constraints.removal_order
         ranks = rank_features(search.rounds, no_support)[table_indices[removable]]
@@ -82,46 +84,38 @@ class InnerCrossValidation:
     def _iter_searches(
         self, test: Indices, grid: Sequence[Hyperparameters], sizes: Indices
     ) -> "Iterator[tuple[int, _InnerSearch]]":
-        data, context, starts = self._data, self._context, self._preprocessed.starts
-        train = np.delete(np.arange(len(data.y)), test)
-        columns, y = self._preprocessed.columns, data.y[train]
-        if len(test):
-            columns = columns.take(train, axis=1)
-        weights = compute_sample_weights(self._settings.class_weight, data.classes, y)
-        f_scores = compute_f_scores(columns, starts, y)
+        context, constraints = self._context, self._context.constraints
+        train = np.delete(np.arange(len(self._data.target.y)), test)
+        data = self._preprocessed.take_rows(train) if len(test) else self._preprocessed
+        weights = compute_sample_weights(self._settings.class_weight, data.target)
         folds = NO_FOLDS if context.strategy.uses_ranking else self._make_search_folds(train)
-        scorer = Scorer(context.scorer.metric, Targets(y[folds.held], data.classes, data.positive))
-        constraints = context.constraints
+        scorer = Scorer(context.scorer.metric, data.target.take_rows(folds.held))
         if self._settings.ties == "anova":
             # Break ties by this fold's F scores: those of all rows depend on the held-out labels.
             order = constraints.removal_order
-            order = order[f_scores[order].astype(np.float32).argsort(kind="stable")]
+            order = order[data.f_scores[order].astype(np.float32).argsort(kind="stable")]
             constraints = replace(constraints, removal_order=order, addition_order=order[::-1])
-        context, fitters = replace(context, scorer=scorer, constraints=constraints), {}
+        context, fitter = replace(context, scorer=scorer, constraints=constraints), None
         for index, hyperparameters in enumerate(grid):
-            kernel = hyperparameters.kernel
-            if kernel not in fitters:
-                problem = Problem(columns, starts, y, len(data.classes), weights, kernel, folds)
-                fitters = {kernel: SubsetFitter(context.backend, problem, f_scores)}
-            fitters[kernel].reset_warm_start()
-            yield index, _InnerSearch(fitters[kernel], hyperparameters, context, sizes)
+            if fitter is None or fitter.problem.kernel != hyperparameters.kernel:
+                problem = data.build_problem(weights, hyperparameters.kernel, folds)
+                fitter = SubsetFitter(context.backend, data, problem)
+            fitter.reset_warm_start()
+            yield index, _InnerSearch(fitter, hyperparameters, context, sizes)
 
     def _make_search_folds(self, train: Indices) -> Folds:
         """Return the folds that score subsets. A user's splits do not apply to a subset of rows."""
-        cv, y, groups = self._settings.cv, self._data.y[train], self._data.groups
+        cv, target, groups = (
+            self._settings.cv,
+            self._data.target.take_rows(train),
+            self._data.groups,
+        )
         groups = None if groups is None else groups[train]
-        if is_keyword(cv, "loo") or count_units(y, groups).min() < 2:
+        if is_keyword(cv, "loo") or target.count_units(groups).min() < 2:
             cv = "loo"
         elif not isinstance(cv, KFold):
             cv = KFold()
-        return make_folds(cv, np.empty((len(y), 0)), y, groups, self._seed)
-
-
-def count_units(y: Indices, groups: Indices | None) -> Indices:
-    """Return each class's number of groups, or without groups its number of samples."""
-    if groups is None:
-        return np.bincount(y)
-    return np.array([len(np.unique(groups[y == code])) for code in range(y.max() + 1)])
+        return make_folds(cv, np.empty((len(train), 0)), target, groups, self._seed)
 
 
 class _InnerSearch(Search):
@@ -141,11 +135,11 @@ class _InnerSearch(Search):
         weights = super().compute_weights(features)
         if len(features) in self._fits:
             self._fits[len(features)] = strip_solver_state(self.fit_subset(features))
-        self.context.progress.add_fit(len(features))
+        self.context.progress.add_fits(1)
         return weights
 
     def predict_top_features(self, ranking: Indices, test_columns: Floats) -> list[Floats]:
-        """Return the decision values (test rows, pairs) at each size."""
+        """Return the decision values (test rows, outputs) at each size."""
         problem, decisions = self.fitter.problem, []
         for size, fit in reversed(self._fits.items()):
             features = np.sort(ranking[-size:])
@@ -155,3 +149,40 @@ class _InnerSearch(Search):
             values = problem.kernel.dot(X_test, problem.matrix(features), fit.coef)
             decisions.append(values + fit.intercept)
         return decisions[::-1]
+
+
+def calibrate_model(
+    model: Model, decisions: Floats, data: TrainingData, class_weight: Any
+) -> Model:
+    """Return `model` with a calibration fitted on inner held-out `decisions`."""
+    totals = np.bincount(data.target.strata, compute_sample_weights(class_weight, data.target))
+    is_balanced = bool(np.ptp(totals) < 1e-9 * totals[0])
+    return model.with_calibration(decisions, data.target.y, data.groups, is_balanced=is_balanced)
+
+
+@dataclass(frozen=True)
+class LazyCalibration:
+    """Keeps the training data, and runs the inner folds when the calibration is first needed.
+
+    The folds eliminate by weight, whichever strategy selected the model's features.
+    """
+
+    model: Model
+    settings: SearchSettings
+    data: TrainingData
+    hyperparameters: Hyperparameters
+    constraints: SearchConstraints  # that allow only the model's size
+    seed: int
+
+    @cached_property
+    def calibrated_model(self) -> Model:
+        settings, data = self.settings, self.data.group_duplicate_rows()
+        preprocessed = PreprocessedData.from_training_data(data, settings.scaling)
+        backend = load_backend(settings.backend, settings.backend_options, data.target.task)
+        scorer = Scorer(resolve_metric(settings.scoring, data.target.task), data.target)
+        context = SearchContext(backend, scorer, HybridElimination(), self.constraints)
+        inner_cv = InnerCrossValidation(settings, data, preprocessed, context, self.seed)
+        sizes = np.array([self.constraints.max_size])
+        list(inner_cv.iter_rounds([self.hyperparameters], sizes, ranks_all_rows=False))
+        decisions = inner_cv.result.decisions[0, 0]
+        return calibrate_model(self.model, decisions, data, settings.class_weight)

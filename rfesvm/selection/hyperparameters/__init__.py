@@ -1,1 +1,0 @@
-"""The tuned constants, and the combinations of C and gamma that a fit compares."""

@@ -1,1 +1,0 @@
-"""Choose the subset size, C and gamma, and calibrate the final model."""
