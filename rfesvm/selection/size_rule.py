@@ -25,12 +25,20 @@ class Regularization(NamedTuple):
     penalty: float = 0.0  # a term of the prior on the inner score
 
 
-AUTO_REGULARIZATIONS = (
-    # Best on most real data, where many correlated features each carry a little signal.
-    Regularization(0.5, uses_f_score=True),
-    # Finds features that are informative only jointly, which the F score would discard.
-    Regularization(8.0, penalty=0.04),
-)
+AUTO_REGULARIZATIONS = {
+    "classification": (
+        # Best on most real data, where many correlated features each carry a little signal.
+        Regularization(0.5, uses_f_score=True),
+        # Finds features that are informative only jointly, which the F score would discard.
+        Regularization(8.0, penalty=0.04),
+    ),
+    "regression": (
+        Regularization(0.1, uses_f_score=True),
+        Regularization(1.0, uses_f_score=True),
+        Regularization(10.0),
+        Regularization(100.0),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -54,8 +62,9 @@ def build_parameter_grid(settings: SearchSettings) -> list[Hyperparameters]:
         Kernel(settings.kernel, gamma or None, int(settings.degree), coef0)
         for gamma in ([0.0] if is_linear else sorted(gammas))
     ]
-    regularizations: Sequence[Regularization] = AUTO_REGULARIZATIONS
-    if not is_auto:
+    if is_auto:
+        regularizations: Sequence[Regularization] = AUTO_REGULARIZATIONS[settings.task]
+    else:
         costs = {float(C) for C in convert_to_list(settings.C)}
         regularizations = [Regularization(C) for C in sorted(costs)]
     # The linear kernel grows with the number of features. In the others, gamma cancels that.
@@ -100,6 +109,8 @@ def choose_size(
     groups: Indices | None,
 ) -> InnerChoice:
     """Maximize the smoothed inner score plus the prior. Among ties, the smallest size wins."""
+    if data.target.task == "regression":
+        return _choose_by_error(result, data)
     sizes, n_kept, y = result.sizes, len(constraints.kept), data.target.strata
     unit_counts, free_sizes = data.target.count_units(groups), np.maximum(sizes - n_kept, 1)
     n_classes = len(unit_counts)
@@ -136,6 +147,16 @@ def choose_size(
     )
     is_best = objective >= objective.max(axis=0) - TIE_TOLERANCE
     return InnerChoice(result, curve, is_best.argmax(axis=0))
+
+
+def _choose_by_error(result: InnerResult, data: PreprocessedData) -> InnerChoice:
+    errors = (result.decisions[..., 0] - data.target.y) ** 2
+    scores = 1 - errors.mean(axis=-1)
+    size_index, index = np.argwhere(scores.max() - TIE_TOLERANCE <= scores.T)[0]
+    standard_errors = errors[index].std(axis=-1) / np.sqrt(errors.shape[-1])
+    curves = scores[index].tolist(), standard_errors.tolist(), scores[index].tolist()
+    curve = SizeCurve(result.sizes.tolist(), *curves, int(result.sizes[size_index]), "R²", "score")
+    return InnerChoice(result, curve, scores.argmax(axis=0))
 
 
 def compute_binormal_auc(
