@@ -22,30 +22,23 @@ PARTS: dict[str, Callable[..., Iterator[Row]]] = {
     function.__name__.removeprefix("benchmark_"): function
     for function in (
         searches.benchmark_default_fit,
-        searches.benchmark_classic_baseline,
-        searches.benchmark_kfold,
-        searches.benchmark_weights,
-        commands.benchmark_command,
-        commands.benchmark_sweep,
-        searches.benchmark_thundersvm_cpu,
-        searches.benchmark_thundersvm_gpu,
-        commands.benchmark_growth,
-        commands.benchmark_first_run,
+        searches.benchmark_tall_fit,
         searches.benchmark_classic,
-        searches.benchmark_classic_untuned,
         searches.benchmark_classic_options,
-        searches.benchmark_two_cores,
+        commands.benchmark_command,
         breadth.benchmark_features,
-        breadth.benchmark_subcommands,
         breadth.benchmark_readers,
         breadth.benchmark_series_matrix,
+        searches.benchmark_baseline,
     )
 }
+# These are only printed.
+UNPUBLISHED_PARTS = {"baseline", "thundersvm"}
 
 
 def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m experiments.benchmarks", description=__doc__)
-    parser.add_argument("data_directory", type=Path, help="holds clean/*.csv and benchmark/*.npz")
+    parser.add_argument("data_directory", type=Path, help="holds clean, benchmark and regression")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument(
         "--baseline", type=Path, metavar="PYTHON", help="the interpreter of another installation"
@@ -72,11 +65,10 @@ def main(argv: list[str] | None = None) -> None:
         start = perf_counter()
         with threadpool_limits(1):
             rows = list(parts[name](inputs))
-        if rows:
-            write_table(page, name, table := format_table(rows))
-            print(f"{name}, {perf_counter() - start:.0f} s\n{table}", flush=True)
-        else:
-            print(f"{name} skipped: it requires --baseline or another ThunderSVM build.\n")
+        table = format_table(rows) if rows else "Skipped: it requires --baseline or ThunderSVM.\n"
+        print(f"{name}, {perf_counter() - start:.0f} s\n{table}", flush=True)
+        if rows and name not in UNPUBLISHED_PARTS:
+            write_table(page, name, table)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ import pyarrow.csv
 from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
 
-from experiments.benchmarks.inputs import CLASSIC_PARAMETERS, Data, Inputs
+from experiments.benchmarks.inputs import Data, Inputs
 from experiments.benchmarks.measure import (
     Row,
     format_duration,
@@ -25,7 +25,7 @@ from experiments.benchmarks.measure import (
     run_process,
     time_call,
 )
-from rfesvm import RFESVM, nested_estimate
+from rfesvm import RFESVM, RFESVR, nested_estimate
 from rfesvm.data import load_dataset
 
 SHAPES = {"Small": (60, 30), "Large": (180, 600)}
@@ -45,30 +45,23 @@ class Case:
 
 
 CASES = [
-    Case("the default search"),
-    Case("the classic search", CLASSIC_PARAMETERS),
+    Case("default search"),
     Case("`kernel=rbf`", {"kernel": "rbf"}),
-    Case("`C=[0.1,1,10]`", {"C": [0.1, 1, 10]}),
-    Case("`scoring=average_precision`", {"scoring": "average_precision"}),
-    Case("`strategy=weights`", {"strategy": "weights"}),
-    Case("`backend=sklearn`, `cv=kfold`", {"backend": "sklearn", "cv": "kfold"}),
-    Case("groups of three", design={"rows_per_subject": 3}),
+    Case("`backend=sklearn`", {"backend": "sklearn", "cv": "kfold"}),
+    Case("groups", design={"rows_per_subject": 3}),
     Case("six classes", design={"n_classes": 6}),
+    Case("regression", design={"n_classes": 0}),
+    Case("estimate", evaluation={}),
+    Case("estimate, regression", evaluation={}, design={"n_classes": 0}),
+    Case("estimate, `data.join`", data={"join": ["assay.csv"]}, evaluation={}),
     Case(
-        "`data.confounds`, `data.where`", data={"confounds": ["f0"], "where": {"site": ["A", "B"]}}
-    ),
-    Case(
-        "`harmonization=combat`, `evaluation.folds=site`",
+        "estimate, ComBat, confound",
         {"harmonization": "combat"},
-        {"sites": "site"},
-        {"folds": "site", "baselines": []},
+        {"sites": "site", "confounds": ["f0"]},
+        {"folds": "site"},
     ),
-    Case("the default estimate", evaluation={}),
-    Case("four baselines, three folds", evaluation={"baselines": ALL_BASELINES, "folds": 3}),
-    Case(
-        "five permutations, three folds",
-        evaluation={"permutations": 5, "folds": 3, "baselines": []},
-    ),
+    Case("estimate, four baselines", evaluation={"baselines": ALL_BASELINES, "folds": 3}),
+    Case("five permutations", evaluation={"permutations": 5, "folds": 3, "baselines": []}),
 ]
 
 
@@ -97,26 +90,33 @@ def _time_command(*arguments: str) -> str:
 
 def _run_in_python(case: Case, path: str) -> None:
     dataset = load_dataset(path, **case.data)
-    selector = RFESVM(n_jobs=2, confounds=dataset.confounds or None, **case.search)
+    selector_class = RFESVR if dataset.task == "regression" else RFESVM
+    selector = selector_class(n_jobs=2, confounds=dataset.confounds or None, **case.search)
     arrays = dataset.X, dataset.y, dataset.groups
     selector.fit(*arrays, sites=dataset.sites)
     if case.evaluation is not None:
-        nested_estimate(selector, *arrays, sites=dataset.sites, **case.evaluation)
+        nested_estimate(
+            selector, *arrays, sites=dataset.sites, blocks=dataset.blocks, **case.evaluation
+        )
 
 
 def _time_case(inputs: Inputs, case: Case, size: str) -> Row:
     table = inputs.generate_data(*SHAPES[size], **case.design).to_frame()
-    if case.data:
+    if "sites" in case.data:
         table["site"] = np.resize(list("ABC"), len(table))
+    if "join" in case.data:
+        table.insert(0, "id", [f"S{index}" for index in range(len(table))])
+        assay_columns = table.columns[3::2].tolist()
+        table[["id", *assay_columns]][::-1].to_csv("assay.csv", index=False)
+        table = table.drop(columns=assay_columns)
     table.to_csv("data.csv", index=False)
     arguments = [
         *_format_arguments(case.search | {"data": case.data, "evaluation": case.evaluation or {}}),
         *(["evaluation=none"] if case.evaluation is None else []),
     ]
-    return {
-        f"{size}, Python": format_duration(time_call(partial(_run_in_python, case, "data.csv"))),
-        f"{size}, command": _time_command("data.csv", "tracking=none", "n_jobs=2", *arguments),
-    }
+    python_time = format_duration(time_call(partial(_run_in_python, case, "data.csv")))
+    command_time = _time_command("data.csv", "tracking=none", "n_jobs=2", *arguments)
+    return {size: f"{python_time}, {command_time}"}
 
 
 def benchmark_features(inputs: Inputs) -> Iterator[Row]:
@@ -129,9 +129,10 @@ def benchmark_features(inputs: Inputs) -> Iterator[Row]:
             for size in sizes:
                 row |= _time_case(inputs, case, size)
             yield row
+    yield from _time_subcommands(inputs)
 
 
-def benchmark_subcommands(inputs: Inputs) -> Iterator[Row]:
+def _time_subcommands(inputs: Inputs) -> Iterator[Row]:
     rows: dict[str, Row] = {}
     for size in list(SHAPES)[: 1 if inputs.is_miniature else None]:
         n_samples, n_features = SHAPES[size]
@@ -143,12 +144,10 @@ def benchmark_subcommands(inputs: Inputs) -> Iterator[Row]:
                 settings = f"scaling={scaling} output_dir={run} evaluation.baselines=[]"
                 _time_command("data.csv", "tracking=none", "evaluation.folds=3", *settings.split())
             for command in (
-                "inspect data.csv",
-                "predict first new.csv",
                 "predict first new.csv output_dir=cohort",
                 "compare first second",
             ):
-                row = rows.setdefault(command, {"Command": f"`rfesvm {command}`"})
+                row = rows.setdefault(command, {"Feature": f"`{command.split()[0]}`"})
                 row[size] = _time_command(*command.split())
     return iter(rows.values())
 
@@ -187,18 +186,15 @@ def benchmark_readers(inputs: Inputs) -> Iterator[Row]:
         "data.libsvm": lambda data, path: dump_svmlight_file(
             data.X, data.y, str(path), zero_based=False
         ),
-        "GSE1_series_matrix.txt": _write_series_matrix,
     }
-    datasets = inputs.generate_data(60, 30), inputs.generate_data(150, 2000)
+    data, row = inputs.generate_data(150, 2000), {}
     with TemporaryDirectory() as directory:
         for name, write_file in writers.items():
-            row: Row = {"File": f"`{name}`"}
-            for data in datasets:
-                write_file(data, path := Path(directory) / name)
-                # The first read of a format imports its library.
-                durations = [time_call(partial(load_dataset, path)) for _ in range(2)]
-                row[data.shape_text] = format_duration(min(durations))
-            yield row
+            write_file(data, path := Path(directory) / name)
+            # The first read of a format imports its library.
+            durations = [time_call(partial(load_dataset, path)) for _ in range(2)]
+            row[path.suffix] = format_duration(min(durations))
+    yield row
 
 
 def benchmark_series_matrix(inputs: Inputs) -> Iterator[Row]:

@@ -14,13 +14,18 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.impute import SimpleImputer
 
 from experiments.studies.generate import Population
+from rfesvm import RFESVM, RFESVR
 
 CLASSIC_PARAMETERS: dict[str, Any] = {
     "C": 1.0,
     "scaling": "standard",
-    "class_weight": None,
-    "scoring": "accuracy",
     "size": "best",
+    "cv": "loo",
+    "strategy": "backward",
+}
+CLASSIC_TASK_PARAMETERS: dict[str, dict[str, Any]] = {
+    "classification": {"class_weight": None, "scoring": "accuracy"},
+    "regression": {"epsilon": 0.1, "scoring": "r2"},
 }
 MINIATURE_SHAPE = 16, 4
 
@@ -31,6 +36,17 @@ class Data:
     X: np.ndarray  # standardized, so that a peer solves the same problem
     y: np.ndarray
     groups: np.ndarray | None = None
+
+    @property
+    def task(self) -> str:
+        return "regression" if self.y.dtype.kind == "f" else "classification"
+
+    @property
+    def classic_parameters(self) -> dict[str, Any]:
+        return CLASSIC_PARAMETERS | CLASSIC_TASK_PARAMETERS[self.task]
+
+    def build_selector(self, **parameters: Any) -> RFESVM | RFESVR:
+        return (RFESVR if self.task == "regression" else RFESVM)(**parameters)
 
     def __str__(self) -> str:
         return f"{self.name} {self.shape_text}"
@@ -71,9 +87,17 @@ class Inputs:
     def generate_data(
         self, n_samples: int, n_features: int, n_classes: int = 2, rows_per_subject: int = 1
     ) -> Data:
-        """Draw normal features, of which six shift a class by one standard deviation."""
+        """Draw normal features, of which six shift a class by one standard deviation.
+
+        With `n_classes=0` the label is their sum plus noise of half its variance.
+        """
         if self.is_miniature:
             n_samples, n_features = MINIATURE_SHAPE
+        if n_classes == 0:
+            rng = np.random.default_rng(2027)
+            X = rng.normal(size=(n_samples, n_features))
+            y = X[:, :6].sum(axis=1) + rng.normal(0, np.sqrt(3), n_samples)
+            return _standardize_data("generated", X, y, is_continuous=True)
         correlation = 0.5 * (rows_per_subject > 1)
         population = Population(
             n_features, min(6, n_features), 1.0, 0.0, rows_per_subject, correlation
@@ -92,20 +116,27 @@ class Inputs:
         X = table.drop(columns=["label", "subject"], errors="ignore")
         return _standardize_data(name, X.to_numpy(), table["label"].to_numpy())
 
-    def iter_selection_data(self) -> Iterator[Data]:
-        """Yield the sets in benchmark/*.npz."""
+    def iter_archives(self, subdirectory: str, pattern: str = "*") -> Iterator[Data]:
+        """Yield the sets in SUBDIRECTORY/PATTERN.npz."""
+        is_continuous = subdirectory == "regression"
         if self.is_miniature:
-            yield self.generate_data(*MINIATURE_SHAPE)
+            yield self.generate_data(*MINIATURE_SHAPE, n_classes=0 if is_continuous else 2)
             return
-        paths = sorted((self.data_directory / "benchmark").glob("*.npz"))
+        paths = sorted((self.data_directory / subdirectory).glob(f"{pattern}.npz"))
         if not paths:
-            raise FileNotFoundError(f"No .npz file in {self.data_directory / 'benchmark'}.")
+            raise FileNotFoundError(f"No {pattern}.npz in {self.data_directory / subdirectory}.")
         for path in paths:
             with np.load(path) as arrays:
-                yield _standardize_data(path.stem, arrays["X"], arrays["y"])
+                yield _standardize_data(path.stem, arrays["X"], arrays["y"], is_continuous)
 
 
-def _standardize_data(name: str, X: np.ndarray, labels: np.ndarray) -> Data:
+def _standardize_data(
+    name: str, X: np.ndarray, labels: np.ndarray, is_continuous: bool = False
+) -> Data:
     X = SimpleImputer(strategy="median").fit_transform(X.astype(float))
-    y = np.unique(labels, return_inverse=True)[1]
+    y = (
+        zscore(labels.astype(float), ddof=1)
+        if is_continuous
+        else pd.factorize(labels, sort=True)[0]
+    )
     return Data(name, zscore(X[:, np.ptp(X, axis=0) > 0], ddof=1), y)

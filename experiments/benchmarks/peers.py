@@ -6,15 +6,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.svm import SVC, _libsvm
+from sklearn.base import is_classifier
+from sklearn.svm import SVC, SVR, _libsvm
 
 from experiments.benchmarks.inputs import Data
 from experiments.benchmarks.measure import time_call
 from rfesvm import RFESVM
-from rfesvm.core.backend import NO_CHANGE, PARENT_ONLY, Parent, load_backend
+from rfesvm.core.backend import NO_CHANGE
 from rfesvm.core.folds import make_folds
 from rfesvm.core.kernels import Kernel
-from rfesvm.core.problem import Problem
 
 N_SAMPLED_SUBSETS = 6
 N_SAMPLED_SPLITS = 30
@@ -45,16 +45,15 @@ def _sample_evenly(count: int, max_size: int) -> np.ndarray:
 
 def _sample_splits(selector: RFESVM, data: Data) -> tuple[list[tuple[Any, Any]], float]:
     """Return evenly spaced (train, test) splits, and the factor that scales their time to all."""
-    folds = list(make_folds(selector.cv, data.X, data.y, data.groups, seed=0))
+    folds = list(make_folds(selector.cv, data.X, selector.target_, data.groups, seed=0))
     test_sets = [folds[index][0] for index in _sample_evenly(len(folds), N_SAMPLED_SPLITS)]
     splits = [(np.delete(np.arange(len(data.y)), test), test) for test in test_sets]
     return splits, len(folds) / len(splits)
 
 
-def make_svc(selector: RFESVM) -> SVC:
-    return SVC(
-        kernel=selector.kernel, C=selector.C, gamma="auto", coef0=1, decision_function_shape="ovo"
-    )
+def make_svm(selector: RFESVM) -> SVC | SVR:
+    parameters = {"kernel": selector.kernel, "C": selector.C, "gamma": "auto", "coef0": 1}
+    return SVC(**parameters) if is_classifier(selector) else SVR(**parameters)
 
 
 def time_mlxtend(selector: RFESVM, data: Data) -> float:
@@ -62,16 +61,17 @@ def time_mlxtend(selector: RFESVM, data: Data) -> float:
     from mlxtend.feature_selection import SequentialFeatureSelector
 
     splits, factor = _sample_splits(selector, data)
+    scoring = "accuracy" if is_classifier(selector) else "neg_mean_squared_error"
     # With k_features equal to the column count, it scores only the full set.
     search = SequentialFeatureSelector(
-        make_svc(selector), data.X.shape[1], forward=False, scoring="accuracy", cv=splits
+        make_svm(selector), data.X.shape[1], forward=False, scoring=scoring, cv=splits
     )
     return factor * time_call(partial(search.fit, data.X, data.y))
 
 
 def time_svc_refits(selector: RFESVM, data: Data) -> float:
     """Time a plain loop of fits and predictions, which is faster than `cross_val_predict`."""
-    (splits, factor), svc = _sample_splits(selector, data), make_svc(selector)
+    (splits, factor), svc = _sample_splits(selector, data), make_svm(selector)
 
     def predict_splits() -> None:
         for train, test in splits:
@@ -85,17 +85,10 @@ def time_bare_libsvm(selector: RFESVM, data: Data) -> float:
     gram, y = Kernel(selector.kernel).matrix(data.X, data.X), data.y.astype(float)
     options: dict[str, Any] = {"kernel": "precomputed", "C": selector.C, "class_weight": np.ones(2)}
     splits, factor = _sample_splits(selector, data)
+    if not is_classifier(selector):
+        options |= {"svm_type": 3, "class_weight": np.empty(0)}  # LIBSVM's code for ε-SVR
     _libsvm.set_verbosity_wrap(0)
     return factor * sum(
         time_call(partial(_libsvm.fit, gram[np.ix_(train, train)], y[train], **options))
         for train, _ in splits
     )
-
-
-def time_sklearn_backend(selector: RFESVM, data: Data) -> float:
-    """Time `backend=sklearn` on one candidate. Its fit of each round's parent is not counted."""
-    (n_samples, n_features), folds = data.X.shape, make_folds(selector.cv, data.X, data.y, None, 0)
-    starts, costs = np.arange(n_features + 1), np.full(n_samples, selector.C)
-    problem = Problem(data.X.T.copy(), starts, data.y, 2, costs, Kernel(selector.kernel), folds)
-    parent = Parent(starts[:-1], np.zeros((1, n_samples)), np.zeros(1))
-    return time_call(partial(load_backend("sklearn").held_out, problem, parent, PARENT_ONLY, True))

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from experiments.benchmarks import peers
-from experiments.benchmarks.__main__ import PARTS, main
+from experiments.benchmarks.__main__ import PARTS, UNPUBLISHED_PARTS, main
 from experiments.benchmarks.inputs import Data
 from experiments.studies.tables import DOCS
 from tests.classic import make_classic_selector
@@ -18,27 +18,18 @@ def find_table_names(page):
     return re.findall(r"<!-- (\w+): start -->\n\|", page.read_text("utf-8"))
 
 
-# Each ThunderSVM part requires its own build.
-@pytest.mark.parametrize("part", [name for name in PARTS if "thundersvm" not in name])
-def test_main_miniature_writes_table(part, tmp_path):
+@pytest.mark.parametrize("part", PARTS)
+def test_main_miniature_prints_table(part, tmp_path, capsys):
     page = tmp_path / "page.md"
-    baseline = ["--baseline", sys.executable] if part == "classic_baseline" else []
-    main([str(tmp_path), "--miniature", "--page", str(page), "--only", part, *baseline])
-    assert find_table_names(page) == [part]
-    assert re.search(r"\| [\d.]+ m?s \|", page.read_text("utf-8"))
+    options = ["--miniature", f"--page={page}", f"--baseline={sys.executable}"]
+    main([str(tmp_path), *options, "--only", part])
+    assert re.search(r"\| [\d.]+ m?s\b", capsys.readouterr().out)
+    assert part in UNPUBLISHED_PARTS or find_table_names(page) == [part]
     assert (tmp_path / "images" / "benchmark.png").exists() == (part == "classic")
 
 
-def test_main_miniature_writes_table_of_installed_thundersvm_build(tmp_path):
-    pytest.importorskip("thundersvm")
-    page, parts = tmp_path / "page.md", ["thundersvm_cpu", "thundersvm_gpu"]
-    main([str(tmp_path), "--miniature", "--page", str(page), "--only", *parts])
-    assert len(find_table_names(page)) == 1
-
-
-def test_manual_has_markers_for_every_part():
-    page = (DOCS / "benchmarks.md").read_text("utf-8")
-    assert sorted(re.findall(r"<!-- (\w+): start -->", page)) == sorted(PARTS)
+def test_manual_has_table_of_every_published_part():
+    assert set(find_table_names(DOCS / "benchmarks.md")) == PARTS.keys() - UNPUBLISHED_PARTS
 
 
 @pytest.mark.parametrize("strategy", ["backward", "forward", "floating"])
