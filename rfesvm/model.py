@@ -48,8 +48,6 @@ class Model:
     site_column: str | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.target, np.ndarray):
-            object.__setattr__(self, "target", ClassTarget(np.arange(0), self.target))
         object.__setattr__(self, "target", self.target.take_rows(np.arange(0)))
 
     @property
@@ -366,7 +364,9 @@ class Model:
     def _find_positions(self, names: list[str]) -> list[int]:
         positions = {name: position for position, name in enumerate(names)}
         if missing := [name for name in self.columns if name not in positions]:
-            raise InputError(f"The model needs the columns {', '.join(map(repr, missing))}.")
+            raise InputError(
+                f"The model needs the columns {format_quoted_list(missing, limit=None)}."
+            )
         if len(positions) < len(names):
             for name in self.columns:
                 if names.index(name) != positions[name]:

@@ -91,7 +91,7 @@ def test_predict_integer_column_labels_are_matched_by_name():
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda frame: frame.drop(columns=["b", "site"]), "needs the columns 'b', 'site'"),
+        (lambda frame: frame.drop(columns=["b", "site"]), "needs the columns 'b' and 'site'"),
         (lambda frame: frame.assign(b="high"), "'high' in row 1, column 'b' is not a number"),
         (lambda frame: frame.assign(b=np.inf), "'b' has an infinite value"),
         (lambda frame: frame[[*frame, "b"]], "Two columns are named 'b'"),

@@ -6,8 +6,7 @@ one-hot column, is the same under each transform once it is standardized.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -21,37 +20,27 @@ MAX_Z_SCORE = 3.0
 Z_SCORE_WEIGHT = 3.0
 
 
-class Scaler(Protocol):
-    name: ClassVar[str]
+@dataclass(frozen=True)
+class Scaler:
+    """The identity. Each field of a subclass has an entry for each column."""
+
+    name: ClassVar[str] = "standard"
 
     @classmethod
     def fit_transform(cls, columns: Floats) -> Self:
         """Fit on `columns`, and transform them in place."""
+        return cls()
 
     def transform(self, columns: Floats) -> None:
         """Transform new samples in place."""
 
     def select(self, columns: Indices) -> Self:
         """Return the scaler of these columns alone."""
+        return type(self)(*(values[columns] for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
-class IdentityScaler:
-    name: ClassVar[str] = "standard"
-
-    @classmethod
-    def fit_transform(cls, columns: Floats) -> Self:
-        return cls()
-
-    def transform(self, columns: Floats) -> None:
-        pass
-
-    def select(self, columns: Indices) -> Self:
-        return self
-
-
-@dataclass(frozen=True)
-class LogScaler:
+class LogScaler(Scaler):
     """log(max(x, floor)), where floor is half the column's smallest positive training value.
 
     A column with a negative training value is already on a signed scale and is not transformed.
@@ -74,12 +63,9 @@ class LogScaler:
         np.fmax(columns, floors, out=columns)
         np.log(columns, out=columns, where=~np.isnan(floors))
 
-    def select(self, columns: Indices) -> "LogScaler":
-        return LogScaler(self.floors[columns])
-
 
 @dataclass(frozen=True)
-class QuantileScaler:
+class QuantileScaler(Scaler):
     """Normal scores, Φ⁻¹((rank − 0.5) / n), where tied values share their average rank.
 
     A new value is interpolated linearly between the scores of the training values around it, and
@@ -109,9 +95,6 @@ class QuantileScaler:
             knot_scores = _compute_normal_scores(knots)
             scores = np.array(list(map(np.interp, values, knots, knot_scores)))
             columns[block] = self._adjust_scores(values, scores, knots, knot_scores)
-
-    def select(self, columns: Indices) -> Self:
-        return type(self)(self.knots[columns])
 
     @staticmethod
     def _adjust_scores(
@@ -143,12 +126,7 @@ class BlendedScaler(QuantileScaler):
         return scores / _compute_scales(knot_scores) + clipped * z_score_factors
 
 
-SCALERS: dict[str, type[Scaler]] = {
-    "standard": IdentityScaler,
-    "quantile": QuantileScaler,
-    "blended": BlendedScaler,
-    "log": LogScaler,
-}
+SCALERS = {scaler.name: scaler for scaler in (Scaler, QuantileScaler, BlendedScaler, LogScaler)}
 
 
 def iter_column_blocks(columns: Floats) -> Iterator[slice]:
@@ -164,16 +142,11 @@ def _compute_scales(columns: Floats) -> Floats:
     return np.sqrt(np.where(squares > 0, squares / (n_samples - 1), 1.0))[:, None]
 
 
-@lru_cache(maxsize=16)
-def _build_score_table(n_samples: int) -> Floats:
-    """Index by the sum of the first and last sorted positions of a run of tied values."""
-    return ndtri((np.arange(2 * n_samples - 1) + 1) / (2 * n_samples))
-
-
 def _compute_normal_scores(sorted_values: Floats) -> Floats:
     """Return the normal score of each value, given columns that are sorted."""
     n_samples = sorted_values.shape[1]
-    table = _build_score_table(n_samples)
+    # Indexed by the sum of the first and the last sorted position of a run of tied values.
+    table = ndtri((np.arange(2 * n_samples - 1) + 1) / (2 * n_samples))
     scores = np.tile(table[::2], (len(sorted_values), 1))
     is_run_start = np.ones(sorted_values.shape, dtype=bool)
     np.not_equal(sorted_values[:, 1:], sorted_values[:, :-1], out=is_run_start[:, 1:])

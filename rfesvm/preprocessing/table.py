@@ -45,9 +45,6 @@ class ParsedColumns:
         return ParsedColumns(self.names, self.numbers.take(rows, axis=1), texts, self.cell_format)
 
 
-Table = ParsedColumns
-
-
 def convert_data_frame(X: Any) -> Any:
     """Return a data frame of any library as a pandas DataFrame, and anything else unchanged."""
     if isinstance(X, pd.DataFrame) or not nw.dependencies.is_into_dataframe(X):
