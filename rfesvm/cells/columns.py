@@ -5,23 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 
 from rfesvm.cells import numeric
-from rfesvm.cells.categories import format_cell, unify_spellings
+from rfesvm.cells.categories import format_cell, parse_categorical_column
 from rfesvm.cells.cell_format import DEFAULT_FORMAT, CellFormat
-from rfesvm.cells.tokens import NUMBER, WORD, Tokens, tokenize_cells
-from rfesvm.cells.units import remove_units
+from rfesvm.cells.tokens import NUMBER, WORD, Tokens, remove_units, tokenize_values
+from rfesvm.errors import InputError
+from rfesvm.formatting import format_quoted_list
 
-
-def tokenize_values(values: np.ndarray, cell_format: CellFormat) -> Tokens:
-    """Classify a one-dimensional array of numbers, text or both."""
-    if values.dtype.kind in "biuf":
-        return Tokens.from_numbers(values)
-    items = values.tolist()
-    cells = pa.array([format_cell(item).strip() for item in items], pa.large_string())
-    is_typed = np.array([not isinstance(item, str) for item in items], dtype=bool)
-    return tokenize_cells(cells, cell_format, is_typed)
+MIN_ROWS = 3  # in fewer rows, a column may be empty or extreme by chance
+_MIN_SCALE_FACTOR = 10  # between the magnitudes of one measurement in two units
 
 
 def _tokenize_column(
@@ -32,7 +26,7 @@ def _tokenize_column(
     units = remove_units(tokens, [name], lambda _: [*map(format_cell, values)], cell_format)
     numeric.resolve_notation(tokens, cell_format.decimal_mark)
     if (tokens.kinds == WORD).any():
-        texts = unify_spellings([format_cell(value) for value in values], cell_format.missing_codes)
+        texts = parse_categorical_column(values, cell_format=cell_format)
         if (booleans := numeric.parse_booleans(texts.tolist())) is not None:
             return Tokens.from_numbers(booleans[:, None]), units
     return tokens, units
@@ -44,7 +38,9 @@ def is_numeric_column(values: Any) -> bool:
     column = _tokenize_column(values, "", DEFAULT_FORMAT)[0][:, 0]
     if not (column.kinds == WORD).any():
         return bool((column.kinds == NUMBER).any()) or len(set(map(format_cell, values))) < 2
-    return numeric.has_stray_words(column, np.array([*map(format_cell, values)], dtype=object))
+    return numeric.has_non_numeric_cells(
+        column, np.array([*map(format_cell, values)], dtype=object)
+    )
 
 
 def infer_cell_format(columns: Mapping[str, Any]) -> CellFormat:
@@ -70,3 +66,34 @@ def parse_numeric_column(
         tokens, lambda row, _: (repr(format_cell(values[row])), f"row {row + 1}, column {name!r}")
     )
     return numeric.convert_tokens(tokens, [name], cell_format)[0].flatten()
+
+
+def check_new_columns(
+    columns: Mapping[str, np.ndarray], ranges: Mapping[str, tuple[float, float]], source: str
+) -> None:
+    """Raise `InputError` for a column that is empty, or orders of magnitude outside its range.
+
+    `columns` are parsed, `ranges` are those of the training data, and `source` names the input.
+    """
+    empty = [name for name, v in columns.items() if len(v) >= MIN_ROWS and pd.isna(v).all()]
+    if empty:
+        listed = format_quoted_list(empty)
+        raise InputError(f"The model needs {listed}, for which {source} has no values.")
+    for name, values in columns.items():
+        if name in ranges:
+            _check_unit(name, values, *ranges[name])
+
+
+def _check_unit(name: str, values: np.ndarray, low: float, high: float) -> None:
+    factor = _MIN_SCALE_FACTOR if len(values) >= MIN_ROWS else _MIN_SCALE_FACTOR**2
+    values = values[~pd.isna(values)]
+    if not len(values) or ((values >= low) & (values <= high)).any():
+        return
+    magnitude = np.median(np.abs(values))
+    is_larger = magnitude > factor * max(abs(low), abs(high)) > 0
+    is_smaller = low * high > 0 and 0 < factor * magnitude < min(abs(low), abs(high))
+    if is_larger or is_smaller:
+        raise InputError(
+            f"{name!r} ranges from {values.min():.3g} to {values.max():.3g}, but from {low:.3g} "
+            f"to {high:.3g} in the run's data. Convert it to the run's unit."
+        )

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain, compress, repeat
+from itertools import compress, product
 
 import numpy as np
+from scipy.special import pdtrc
 
 from rfesvm.cells.cell_format import CellFormat
 from rfesvm.cells.tokens import (
@@ -26,27 +27,21 @@ from rfesvm.cells.tokens import (
 from rfesvm.errors import InputError
 
 # Short codes are plausible measurements too, so they count only beside another code in a column.
-_LONG_SENTINELS = [-999999.0, -99999.0, -9999.0, -999.9, -999.0, -888.0, -777.0]
-_LONG_SENTINELS += [999.0, 9999.0, 99999.0, 999999.0]
-_SHORT_SENTINELS = [-99.9, -99.0, -88.0, -77.0, -9.0, 77.0, 88.0, 99.0, 777.0, 888.0]
+_LONG_SENTINELS = {-999999, -99999, -9999, -999.9, -999, -888, -777, 999, 9999, 99999, 999999}
+_SHORT_SENTINELS = {-99.9, -99, -88, -77, -9, 77, 88, 99, 777, 888}
 # Codebooks number further reasons, such as "refused", by repeating a digit or counting down.
-_COMPANION_SENTINELS = [
-    float(f"{sign}{digits}")
-    for sign in "+-"
-    for length in range(1, 6)
-    for last in "6789"
-    for digits in (last * (length + 1), "9" * length + last)
-] + [-8.0, -7.0]
-_SENTINELS = sorted({*_LONG_SENTINELS, *_SHORT_SENTINELS, *_COMPANION_SENTINELS})
+_COMPANION_SENTINELS = {
+    sign * int(digit * length + last)
+    for sign, length, last in product((1, -1), range(1, 6), "6789")
+    for digit in (last, "9")
+}
+_SENTINELS = sorted({*_LONG_SENTINELS, *_SHORT_SENTINELS, *_COMPANION_SENTINELS, -8, -7})
 _SENTINEL_GAP = 3  # the distance from the measured values, in multiples of their range
 
-_HEAD_ROWS = 20
 _MAX_NUMERIC_CATEGORIES = 10  # a categorical column may hold numbers, such as stages 1, 2, 2a
 _MAX_CODE_WORDS = 2
-_QUANTITY = re.compile(
-    r"[<>≤≥~$€£¥]?\s*[+-]?\d+([.,]\d+)?(\s*[^\W\d_][\w/^]*|\s*[°%].*)?|\(?[\d.e+-]+[ij]\)?"
-)
-_BOOLEANS = {"true": 1.0, "false": 0.0}
+_QUANTITY = r"[<>≤≥~$€£¥]?\s*[+-]?\d+([.,]\d+)?(\s*[^\W\d_][\w/^]*|\s*[°%].*)?|\(?[\d.e+-]+[ij]\)?"
+_BOOLEANS = {"true": 1.0, "false": 0.0, None: np.nan}
 
 
 def _find_column_marks(tokens: Tokens) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,8 +60,7 @@ def infer_decimal_mark(
     """Return the decimal mark that most numeric columns prove, or else `default`."""
     if not tokens.has_flag(POINT | COMMA).any():
         # Points are flagged only beside commas. A fraction proves one all the same.
-        head = tokens.numbers[:_HEAD_ROWS]
-        return default or ("." if (np.round(head) > head).any() else None)
+        return default or ("." if (np.floor(tokens.numbers) < tokens.numbers).any() else None)
     uses_point, uses_comma, is_undecided = _find_column_marks(tokens)
     # Only numeric columns with repeated evidence vote, so one cell cannot affect other columns.
     is_numeric = (tokens.kinds == NUMBER).sum(axis=0) > (tokens.kinds == WORD).sum(axis=0)
@@ -96,12 +90,11 @@ def resolve_notation(tokens: Tokens, decimal_mark: str | None) -> None:
     tokens.numbers[is_grouped] = np.round(tokens.numbers[is_grouped] * 1000)
     is_invalid = is_ambiguous_comma & ~(uses_point | uses_comma)
 
+    # 12% among plain numbers could mean 12 or 0.12: the minority notation is invalid.
     is_percent = tokens.has_flag(PERCENT)
-    if is_percent.any():
-        # 12% among plain numbers could mean 12 or 0.12: the minority notation is invalid.
-        is_plain = (tokens.kinds == NUMBER) & ~is_percent
-        is_invalid |= np.where(is_percent.sum(axis=0) > is_plain.sum(axis=0), is_plain, is_percent)
-        tokens.numbers[is_percent] /= 100
+    is_plain = (tokens.kinds == NUMBER) & ~is_percent
+    is_invalid |= np.where(is_percent.sum(axis=0) > is_plain.sum(axis=0), is_plain, is_percent)
+    tokens.numbers[is_percent] /= 100
     tokens.numbers[is_invalid], tokens.kinds[is_invalid] = np.nan, WORD
     is_limit = tokens.has_flag(CENSORED) & (tokens.kinds == NUMBER)
     limits = tokens.numbers[is_limit]
@@ -117,12 +110,11 @@ def _find_unstated_limits(tokens: Tokens) -> np.ndarray:
 
 def parse_booleans(texts: Sequence[str | None]) -> np.ndarray | None:
     """Return true, false and None as 1, 0 and NaN, or None if there is any other value."""
-    if not all(text is None or text.lower() in _BOOLEANS for text in texts):
-        return None
-    return np.array([np.nan if text is None else _BOOLEANS[text.lower()] for text in texts])
+    values = [_BOOLEANS.get(text and text.lower()) for text in texts]
+    return None if None in values else np.array(values)
 
 
-def has_stray_words(column: Tokens, texts: np.ndarray) -> bool:
+def has_non_numeric_cells(column: Tokens, texts: np.ndarray) -> bool:
     """Return whether a column with words holds measurements rather than categories."""
     is_word = column.kinds == WORD
     measured = column.numbers[(column.kinds == NUMBER) & ~column.has_flag(CENSORED)]
@@ -138,7 +130,7 @@ def has_stray_words(column: Tokens, texts: np.ndarray) -> bool:
     is_continuous = distinct_count == len(measured) and (has_fractions or distinct_count > 2)
     if is_continuous and len(words) <= _MAX_CODE_WORDS:
         return True
-    return len(words) > _MAX_NUMERIC_CATEGORIES and all(map(_QUANTITY.fullmatch, words))
+    return len(words) > _MAX_NUMERIC_CATEGORIES and all(re.fullmatch(_QUANTITY, w) for w in words)
 
 
 def parse_numeric_codes(codes: Sequence[str]) -> list[float]:
@@ -148,14 +140,14 @@ def parse_numeric_codes(codes: Sequence[str]) -> list[float]:
 
 def _split_censored(tokens: Tokens, cell_format: CellFormat) -> tuple[np.ndarray, np.ndarray]:
     """Return the measured values, NaN elsewhere, and the mask of censored cells."""
-    is_censored = tokens.has_flag(CENSORED)
-    if codes := parse_numeric_codes(cell_format.censored):
-        is_censored |= np.isin(tokens.numbers, codes)
-    is_excluded = is_censored
-    if codes := parse_numeric_codes(cell_format.missing):
-        is_excluded = is_censored | np.isin(tokens.numbers, codes)
-    measured = np.where(is_excluded, np.nan, tokens.numbers) if is_excluded.any() else None
-    return tokens.numbers if measured is None else measured, is_censored
+    censored, missing = map(parse_numeric_codes, (cell_format.censored, cell_format.missing))
+    is_censored = tokens.has_flag(CENSORED) | np.isin(tokens.numbers, censored)
+    is_excluded = is_censored | np.isin(tokens.numbers, missing)
+    return np.where(is_excluded, np.nan, tokens.numbers), is_censored
+
+
+def _compute_ranges(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.fmin.reduce(numbers, axis=0), np.fmax.reduce(numbers, axis=0)
 
 
 def _is_out_of_range(code: float | np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -166,9 +158,9 @@ def _is_out_of_range(code: float | np.ndarray, low: np.ndarray, high: np.ndarray
 def infer_format(tokens: Tokens, names: Sequence[str], cell_format: CellFormat) -> CellFormat:
     """Add the ranges, sentinels and percent columns of training data to `cell_format`."""
     measured, _ = _split_censored(tokens, cell_format)
-    minima, maxima = np.fmin.reduce(measured, axis=0), np.fmax.reduce(measured, axis=0)
+    minima, maxima = _compute_ranges(measured)
     lows, highs = minima.copy(), maxima.copy()
-    sentinels = set(_LONG_SENTINELS if cell_format.detects_sentinels else ())
+    sentinels = {*_LONG_SENTINELS} if cell_format.detects_sentinels else set()
     has_candidate = np.isin(lows, _SENTINELS) | np.isin(highs, _SENTINELS)
 
     @cache
@@ -188,8 +180,6 @@ def infer_format(tokens: Tokens, names: Sequence[str], cell_format: CellFormat) 
     @cache
     def is_chance_count(code: float) -> bool:
         """Whether a heavy-tailed table holds the code about as often as integers of its size."""
-        from scipy.special import pdtrc
-
         if code < 0 or not has_heavy_tails():
             return False
         similar = measured[np.abs(measured - code) <= code / 4]
@@ -203,23 +193,23 @@ def infer_format(tokens: Tokens, names: Sequence[str], cell_format: CellFormat) 
             continue
         low, high = values[~is_code].min(), values[~is_code].max()
         outliers = [code for code in values[is_code] if _is_out_of_range(code, low, high)]
-        codes = set(outliers)
-        # One convincing code vouches for the other codes of its column.
-        evidence = {
-            code: int(len(outliers) > 1) + (code in _LONG_SENTINELS)
-            for code in codes.intersection(_LONG_SENTINELS + _SHORT_SENTINELS)
-        }
-        supported = [c for c, n in evidence.items() if n == 2 or (n == 1 and is_isolated(c))]
+        # A confirmed code confirms the column's other outlying codes.
+        supported = [
+            code
+            for code in {*outliers} & (_LONG_SENTINELS | _SHORT_SENTINELS)
+            if (support := (len(outliers) > 1) + (code in _LONG_SENTINELS))
+            and (support == 2 or is_isolated(code))
+        ]
         if all(map(is_chance_count, supported)):
             continue
         values = values[~np.isin(values, outliers)]
         lows[column], highs[column] = values.min(), values.max()
-        sentinels.update(map(float, codes))
+        sentinels.update(outliers)
     bounds = zip(names, zip(lows.tolist(), highs.tolist(), strict=True), strict=True)
     is_finite = (np.isfinite(lows) & np.isfinite(highs)).tolist()
     return replace(
-        cell_format.select(names) if cell_format.units else cell_format,
-        sentinels=tuple(sorted(sentinels)),
+        cell_format.select(names),
+        sentinels=tuple(sorted(map(float, sentinels))),
         percent_columns=tuple(compress(names, np.asarray(tokens.has_flag(PERCENT).any(axis=0)))),
         ranges=dict(compress(bounds, is_finite)),
     )
@@ -233,13 +223,9 @@ def _substitute_censored(lows: np.ndarray, highs: np.ndarray, is_above: np.ndarr
 
 def fill_censored(tokens: Tokens) -> None:
     """Give censored cells a provisional value in place. `convert_tokens` gives the final one."""
-    if tokens.flags.any():
-        rows, columns = np.nonzero(_find_unstated_limits(tokens))
-        lows, highs = np.fmin.reduce(tokens.numbers, axis=0), np.fmax.reduce(tokens.numbers, axis=0)
-        is_above = tokens[rows, columns].has_flag(ABOVE)
-        tokens.numbers[rows, columns] = _substitute_censored(
-            lows[columns], highs[columns], is_above
-        )
+    if (mask := _find_unstated_limits(tokens)).any():
+        values = _substitute_censored(*_compute_ranges(tokens.numbers), tokens.has_flag(ABOVE))
+        tokens.numbers[mask] = values[mask]
 
 
 def convert_tokens(
@@ -248,49 +234,36 @@ def convert_tokens(
     """Return the final values, the mask of sentinels and the mask of censored cells.
 
     The result for a column with a range in `cell_format` depends on no label and no other sample.
-    The values are `tokens.numbers` itself if none changes.
     """
     numbers, is_censored = _split_censored(tokens, cell_format)
-    observed = np.fmin.reduce(numbers, axis=0), np.fmax.reduce(numbers, axis=0)
-    unknown = (np.nan, np.nan)
-    bounds = chain.from_iterable(map(cell_format.ranges.get, names, repeat(unknown)))
-    lows, highs = np.fromiter(bounds, float).reshape(-1, 2).T
+    observed = _compute_ranges(numbers)
+    bounds = [cell_format.ranges.get(name, (np.nan, np.nan)) for name in names]
+    lows, highs = np.reshape(bounds, (-1, 2)).T
 
     is_sentinel = np.zeros(numbers.shape, bool)
     exceeding = np.flatnonzero((observed[0] < lows) | (observed[1] > highs))
-    for code in cell_format.sentinels if len(exceeding) else ():
+    for code in cell_format.sentinels:
         columns = exceeding[_is_out_of_range(code, lows[exceeding], highs[exceeding])]
         is_sentinel[:, columns] |= numbers[:, columns] == code
-    if len(exceeding):
-        numbers = np.where(is_sentinel, np.nan, numbers)
+    numbers[is_sentinel] = np.nan
 
     scales = np.ones(len(names))
-    was_percent = np.isin(names, cell_format.percent_columns) if cell_format.percent_columns else 0
+    was_percent = np.isin(names, cell_format.percent_columns)
     is_percent = np.asarray(tokens.has_flag(PERCENT).any(axis=0))
     for column in np.flatnonzero((is_percent != was_percent) & ~np.isnan(lows)):
         magnitude = max(abs(lows[column]), abs(highs[column]))
         scales[column] = _choose_percent_scale(numbers[:, column], magnitude, is_percent[column])
-    if (scales != 1).any():
-        numbers = numbers * scales
+    numbers *= scales
 
-    if is_censored.any():
-        lows, highs = np.where(np.isnan(lows), observed, (lows, highs))
-        numbers, (rows, columns) = numbers.copy(), np.nonzero(is_censored)
-        cells = tokens[rows, columns]
-        numbers[rows, columns] = np.where(
-            cells.has_flag(CENSORED) & (cells.kinds == NUMBER),
-            cells.numbers * scales[columns],
-            _substitute_censored(lows[columns], highs[columns], cells.has_flag(ABOVE)),
-        )
+    lows, highs = np.where(np.isnan(lows), observed, (lows, highs))
+    rows, columns = np.nonzero(is_censored)
+    cells = tokens[rows, columns]
+    numbers[rows, columns] = np.where(
+        cells.has_flag(CENSORED) & (cells.kinds == NUMBER),
+        cells.numbers * scales[columns],
+        _substitute_censored(lows[columns], highs[columns], cells.has_flag(ABOVE)),
+    )
     return numbers, is_sentinel, is_censored
-
-
-def find_special_columns(tokens: Tokens, cell_format: CellFormat) -> np.ndarray:
-    """Return the indexes of the training columns that may hold sentinels or censored cells."""
-    measured, is_censored = _split_censored(tokens, cell_format)
-    extremes = [np.fmin.reduce(measured, axis=0), np.fmax.reduce(measured, axis=0)]
-    has_sentinel = np.isin(extremes, cell_format.sentinels).any(axis=0)
-    return np.flatnonzero(has_sentinel | is_censored.any(axis=0))
 
 
 def _choose_percent_scale(values: np.ndarray, magnitude: float, is_percent: bool) -> float:
@@ -312,35 +285,26 @@ def check_numbers(tokens: Tokens, describe_cell: Callable[[int, int], tuple[str,
         return
     row, column = np.argwhere(is_invalid)[0]
     (text, location), token = describe_cell(row, column), tokens[row, column]
+    set_missing = f"set data.missing={text} to read it as missing."
     if token.has_flag(NOT_DETECTED):
         raise InputError(
             f"{text} in {location} can mean not detected or not determined. Set "
-            f"data.censored={text} if it is below the detection limit, or data.missing={text} "
-            "if it was not measured."
+            f"data.censored={text} if it is below the detection limit, or {set_missing}"
         )
     if token.kinds != WORD:
-        raise InputError(
-            f"The value in {location} is infinite. Correct it, or set data.missing={text} to "
-            "read it as missing."
-        )
+        raise InputError(f"The value in {location} is infinite. Correct it, or {set_missing}")
     if token.has_flag(COMMA) and token.has_flag(AMBIGUOUS):
-        raise InputError(
-            f"{text} in {location} is not a number: its comma may mark decimals or thousands. "
-            "Save the file with decimal points and without thousands separators."
-        )
-    alternatives = "data.categorical reads a column as categories, and data.exclude omits it."
-    if token.has_flag(HAS_UNIT):
-        raise InputError(
-            f"{text} in {location} is not a number, because the column's other cells or its "
-            f"training data lack that unit. Write the whole column in one unit. {alternatives}"
-        )
-    if re.search(r"\d", text):
-        raise InputError(
-            f"{text} in {location} is not a number. Correct it, or set data.missing={text} to read "
-            f"it as missing. {alternatives}"
+        remedy = "Its comma may mark decimals or thousands: save the file with decimal points."
+    elif token.has_flag(HAS_UNIT):
+        remedy = "The other cells or the training data lack that unit. Write it all in one unit."
+    elif re.search(r"\d", text):
+        remedy = f"Correct it, or {set_missing}"
+    else:
+        remedy = (
+            f"Set data.missing={text} if it was not measured, or data.censored={text} if it is "
+            "below every measured value. If it is above them, write the limit, as in >40."
         )
     raise InputError(
-        f"{text} in {location} is not a number. Set data.missing={text} if it was not measured, or "
-        f"data.censored={text} if it is below every measured value. If it is above them, as an "
-        f"undetermined Ct is, write the limit instead, as in >40. {alternatives}"
+        f"{text} in {location} is not a number. {remedy} "
+        "data.categorical reads a column as categories, and data.exclude omits it."
     )

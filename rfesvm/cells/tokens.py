@@ -3,15 +3,17 @@
 A whole table is classified as one flat Arrow array, so a wide table costs no more than a tall one.
 """
 
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rfesvm.cells.categories import format_cell
 from rfesvm.cells.cell_format import DEFAULT_FORMAT, NUMERIC_MISSING_CODES, CellFormat
 
 # Kinds of cell.
@@ -53,14 +55,14 @@ _UNIT = (
 )
 _CURRENCY = "[$€£¥₹]"
 # The groups: a comparison or sign, a currency, the number and the unit.
-QUANTITY = (
+_QUANTITY = (
     rf"(?i)^(?P<sign>[<>≤≥=+−-]*)\s?(?P<currency>{_CURRENCY}?)\s?(?P<number>[+-]?\d[\d.,]*)"
     rf"\s?(?P<unit>{_CURRENCY}|{_UNIT}(/[\wµμ.²³]+)*)?$"
 )
 # Such as "101L", which may be an id, and "1.2.3".
 _NOT_QUANTITY = r"\d[a-z]\d?$|^[<>≤≥=+-]*[\d.,\s+-]+$"
 _NOT_DETECTED = r"^n[./]? ?d\.?$"
-_BLOCK_SIZE = 1 << 18
+_PLURAL = r"(?<=[a-z]{3})s$|(?<=hr|yr|lb)s$"
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Tokens:
     def from_numbers(cls, numbers: np.ndarray) -> "Tokens":
         """Return the tokens of typed numbers."""
         numbers = np.asarray(numbers, dtype=float)
-        kinds = (numbers == numbers).view(np.uint8) * np.uint8(NUMBER)  # EMPTY is 0
+        kinds = np.where(np.isnan(numbers), np.uint8(EMPTY), np.uint8(NUMBER))
         return cls(numbers, kinds, np.zeros(numbers.shape, np.uint8))
 
     @classmethod
@@ -99,37 +101,74 @@ class Tokens:
 
     def has_flag(self, flag: int) -> np.ndarray:
         """Return a mask of the cells that have any bit of `flag`."""
-        return (self.flags & flag) != 0 if self.flags.any() else np.zeros(self.flags.shape, bool)
+        return (self.flags & flag) != 0
 
 
 def tokenize_cells(
-    cells: pa.Array, cell_format: CellFormat = DEFAULT_FORMAT, is_typed: np.ndarray | None = None
+    cells: pa.Array, cell_format: CellFormat = DEFAULT_FORMAT, is_typed: np.ndarray | bool = False
 ) -> Tokens:
     """Classify trimmed cells. `is_typed` marks those that the file stores as numbers."""
-    size = len(cells)
-    tokens = Tokens(np.full(size, np.nan), np.full(size, WORD, np.uint8), np.zeros(size, np.uint8))
-    blocks = [slice(start, start + _BLOCK_SIZE) for start in range(0, size, _BLOCK_SIZE)]
-    for block in blocks:
-        _parse_plain_numbers(cells[block], tokens[block])
-    is_plain = tokens.kinds == NUMBER
-    for block in blocks:
-        is_word = tokens.kinds[block] == WORD
-        if is_word.any():
-            # Codes such as NA repeat, so parse each distinct text once.
-            words = cells[block].filter(is_word).dictionary_encode()
-            tokens[block][is_word] = _parse_words(words.dictionary, cell_format)[
-                words.indices.to_numpy()
-            ]
+    is_plain = _match_pattern(cells, _PLAIN)
+    numbers = np.full(len(cells), np.nan)
+    numbers[is_plain] = _cast_to_floats(cells.filter(is_plain))
+    tokens = Tokens.from_numbers(numbers)
+    is_word = ~is_plain & (pc.binary_length(cells).to_numpy() > 0)
+    if is_word.any():
+        # Codes such as NA repeat, so parse each distinct text once.
+        words = cells.filter(is_word).dictionary_encode()
+        tokens[is_word] = _parse_words(words.dictionary, cell_format)[words.indices.to_numpy()]
     # The marks of plain numbers matter only where a decimal comma is possible.
     if cell_format.decimal_mark == "," or tokens.has_flag(COMMA).any():
-        is_text = is_plain if is_typed is None else is_plain & ~is_typed
-        for block in blocks:
-            flags, mask = tokens.flags[block], is_text[block]
-            plain = cells[block].filter(mask)
-            has_point = pc.match_substring(plain, ".").to_numpy(zero_copy_only=False)
-            is_ambiguous = _match_pattern(plain, rf"{_LEADING_GROUP}\.[0-9]{{3}}$")
-            flags[mask] = has_point * POINT + is_ambiguous * AMBIGUOUS
+        is_text = is_plain & np.logical_not(is_typed)
+        tokens.flags[is_text & _match_pattern(cells, r"\.")] = POINT
+        tokens.flags[is_text & _match_pattern(cells, rf"{_LEADING_GROUP}\.\d{{3}}$")] |= AMBIGUOUS
     return tokens
+
+
+def tokenize_values(values: np.ndarray, cell_format: CellFormat) -> Tokens:
+    """Classify a one-dimensional array of numbers, text or both."""
+    if values.dtype.kind in "biuf":
+        return Tokens.from_numbers(values)
+    items = values.tolist()
+    cells = pa.array([format_cell(item).strip() for item in items], pa.large_string())
+    return tokenize_cells(cells, cell_format, np.array([not isinstance(i, str) for i in items]))
+
+
+def remove_units(
+    tokens: Tokens,
+    names: Sequence[str],
+    get_cells: Callable[[int], Sequence[str]],
+    cell_format: CellFormat,
+) -> dict[str, str]:
+    """Convert the columns whose cells all have one unit to numbers in place; return the units.
+
+    A column stays words if its unit differs from that in `cell_format`.
+    """
+    units: dict[str, str] = {}
+    if tokens.has_flag(COMMA).any():
+        # This makes `tokenize_cells` flag the decimal marks, as it did in the other columns.
+        cell_format = replace(cell_format, decimal_mark=",")
+    for column in np.flatnonzero(tokens.has_flag(HAS_UNIT).any(axis=0)).tolist():
+        cells, texts = tokens[:, column], get_cells(column)
+        rows = np.flatnonzero(cells.kinds == WORD).tolist()
+        # Only zero needs no unit.
+        if not cells.has_flag(HAS_UNIT)[rows].all() or cells.numbers[cells.kinds == NUMBER].any():
+            continue
+        numbers, found = zip(*(_split_quantity(texts[row]) for row in rows), strict=True)
+        if found[0] and set(found) == {cell_format.units.get(names[column], found[0])}:
+            cells[rows] = tokenize_cells(pa.array(numbers), cell_format)
+            cells.flags[rows] |= HAS_UNIT
+            units[names[column]] = found[0]
+    return units
+
+
+def _split_quantity(cell: str) -> tuple[str, str]:
+    """Return the number and the normalized unit, which is empty if `cell` is no quantity."""
+    match = re.match(_QUANTITY, unicodedata.normalize("NFKC", cell).strip())
+    if match is None:
+        return cell, ""
+    unit = match["currency"] + (match["unit"] or "")
+    return match["sign"] + match["number"], re.sub(_PLURAL, "", unit.lower())
 
 
 def _match_pattern(cells: pa.Array, pattern: str) -> np.ndarray:
@@ -140,42 +179,13 @@ def _cast_to_floats(cells: pa.Array) -> np.ndarray:
     return pc.cast(cells, pa.float64()).to_numpy()
 
 
-def _parse_plain_numbers(cells: pa.Array, tokens: Tokens) -> None:
-    """Fill `tokens` in for empty cells and for numbers in the notation of `float`."""
-    _, offset_buffer, byte_buffer = cells.buffers()
-    offset_type = np.int64 if pa.types.is_large_string(cells.type) else np.int32
-    offsets: np.ndarray = np.frombuffer(offset_buffer, offset_type, cells.offset + len(cells) + 1)
-    starts, ends = offsets[cells.offset : -1], offsets[cells.offset + 1 :]
-    tokens.kinds[starts == ends] = EMPTY
-    if starts[0] == ends[-1]:
-        return
-    # Casting is several times faster than the regular expression, so first try it on the cells
-    # whose outer bytes are those of a number. One cell such as "1-2" fails the whole cast.
-    content = np.frombuffer(byte_buffer, np.uint8, ends[-1])
-    first, last = content.take(starts, mode="clip"), content.take(ends - 1, mode="clip")
-    is_plain = (starts < ends) & (first <= ord("9")) & (last - ord("0") <= 9)
-    numbers = None
-    if not (content[starts[0] :] == ord(",")).any():
-        with suppress(pa.ArrowInvalid):
-            numbers = _cast_to_floats(cells.filter(is_plain))
-    if numbers is None or np.isinf(numbers).any():
-        is_plain = _match_pattern(cells, _PLAIN)
-        numbers = _cast_to_floats(cells.filter(is_plain))
-    tokens.numbers[is_plain] = numbers
-    tokens.kinds[is_plain] = NUMBER
-
-
 def _parse_words(words: pa.Array, cell_format: CellFormat) -> Tokens:
     """Classify the cells that are not plain numbers."""
-    if not pc.all(pc.string_is_ascii(words)).as_py():
-        # Full-width digits, no-break spaces and typographic minus signs become ASCII.
-        words = pc.replace_substring(pc.utf8_normalize(words, "NFKC"), "−", "-")
-    words = pc.utf8_lower(words)
+    # Full-width digits, no-break spaces and typographic minus signs become ASCII.
+    words = pc.utf8_lower(pc.replace_substring(pc.utf8_normalize(words, "NFKC"), "−", "-"))
     tokens = _parse_styled_numbers(words)
     is_word = tokens.kinds == WORD
-    if is_word.any():
-        tokens[is_word] = _parse_codes(words.filter(is_word))
-
+    tokens[is_word] = _parse_codes(words.filter(is_word))
     for codes, flags in ((cell_format.missing, 0), (cell_format.censored, CENSORED)):
         if codes:
             spellings = pa.array([code.strip().lower() for code in codes], words.type)
@@ -194,10 +204,8 @@ def _parse_styled_numbers(words: pa.Array) -> Tokens:
     is_point &= ~is_comma
 
     numbers = np.full(len(words), np.nan)
-    for mask, separators in ((is_point, ", '’"), (is_comma, ". '’")):
-        digits = words.filter(mask)
-        for separator in separators:
-            digits = pc.replace_substring(digits, separator, "")
+    for mask, separators in ((is_point, "[, '’]"), (is_comma, "[. '’]")):
+        digits = pc.replace_substring_regex(words.filter(mask), separators, "")
         numbers[mask] = _cast_to_floats(pc.replace_substring(digits, ",", "."))
     flags = (is_point * POINT + is_comma * COMMA) * (has_point | has_comma)
     flags += is_ambiguous * AMBIGUOUS
@@ -207,8 +215,8 @@ def _parse_styled_numbers(words: pa.Array) -> Tokens:
 
 def _parse_codes(words: pa.Array) -> Tokens:
     """Parse percentages, limits, complex numbers, infinities and missing-value codes."""
-    size = len(words)
-    tokens = Tokens(np.full(size, np.nan), np.full(size, WORD, np.uint8), np.zeros(size, np.uint8))
+    tokens = Tokens.from_numbers(np.full(len(words), np.nan))
+    tokens.kinds[:] = WORD
     for pattern, replacement, flags in (
         (_REAL_COMPLEX, r"\1", 0),
         (r" ?%$", "", PERCENT),
@@ -217,8 +225,7 @@ def _parse_codes(words: pa.Array) -> Tokens:
         (_GREATER_THAN, "", CENSORED | ABOVE),
         (rf"{_GREATER_THAN}(.*?) ?%$", r"\2", CENSORED | ABOVE | PERCENT),
     ):
-        mask = _match_pattern(words, pattern)
-        if mask.any():
+        if (mask := _match_pattern(words, pattern)).any():
             inner = pc.replace_substring_regex(words.filter(mask), pattern, replacement)
             parsed = _parse_styled_numbers(inner)
             parsed.flags[parsed.kinds == NUMBER] |= flags
@@ -228,7 +235,7 @@ def _parse_codes(words: pa.Array) -> Tokens:
     tokens.numbers[is_infinite], tokens.kinds[is_infinite] = np.inf, NUMBER
     missing_codes = pa.array(sorted(NUMERIC_MISSING_CODES), words.type)
     tokens.kinds[pc.is_in(words, missing_codes).to_numpy(zero_copy_only=False)] = MISSING
-    has_unit = _match_pattern(words, QUANTITY) & ~_match_pattern(words, _NOT_QUANTITY)
+    has_unit = _match_pattern(words, _QUANTITY) & ~_match_pattern(words, _NOT_QUANTITY)
     tokens.flags[has_unit & (tokens.kinds == WORD)] = HAS_UNIT
     for pattern, flags in (
         (_BELOW_LIMIT, CENSORED),

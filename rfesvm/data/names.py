@@ -1,12 +1,14 @@
-"""Interpret column names, match the names that users type, and quote text in messages."""
+"""Interpret column names, and match the names and patterns that users type."""
 
 import difflib
+import fnmatch
 import re
 import shlex
 import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Literal
+
+from rfesvm.formatting import format_quoted_list, quote_text, replace_control_characters  # noqa: F401
 
 IdKind = Literal["subject", "row", "index", "counter", "other"]
 
@@ -23,10 +25,11 @@ _LABEL_RANKS = {key: rank for rank, keys in enumerate(LABEL_NAMES) for key in ke
 
 NOTE_NAMES = {"note", "notes", "remark", "remarks", "comment", "comments", "备注"}
 
-_SUFFIX = r"(id|no|nr|nbr|num|number|code|names?|identifier|#|编号|号|姓名)"
+_SUFFIX = r"(id|idx|index|no|nr|nbr|num|number|code|names?|identifier|#|编号|号|姓名)"
 _SUBJECT = re.compile(
     rf"(subjects?|subj|patients?|participant|person|individual|donor|volunteer|animal|mouse|case"
     rf"|proband|患者|病人|受试者|病例){_SUFFIX}?|(pt|pat|sub|usubj|rat){_SUFFIX}"
+    rf"|(fam|family|household|hh|twin|pair|child|mother){_SUFFIX}"
     r"|pid|rid|mrn|姓名|住院号|病历号"
 )
 _ROW_ID = re.compile(
@@ -108,21 +111,25 @@ class NameIndex:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
-        # Normalizing all names at once is several times faster on a wide table.
-        self.keys = make_name_key("\0".join(names)).split("\0")[: len(names)]
-        self._index_by_name = dict(zip(names, range(len(names)), strict=True))
-
-    @cached_property
-    def _index_by_key(self) -> dict[str, int | None]:
-        index_by_key: dict[str, int | None] = {}
+        self.keys = [make_name_key(name) for name in names]
+        self._index_by_name = {name: index for index, name in enumerate(names)}
+        self._index_by_key: dict[str, int | None] = {}
         for index, key in enumerate(self.keys):
-            index_by_key[key] = None if key in index_by_key else index
-        return index_by_key
+            self._index_by_key[key] = None if key in self._index_by_key else index
 
     def find(self, name: object) -> int | None:
         """Return the index of `name`, or None."""
         index = self._index_by_name.get(str(name))
         return self._index_by_key.get(make_name_key(str(name))) if index is None else index
+
+    def find_all(self, name: object) -> list[int]:
+        """Return the index of `name` or else, if it has ``*`` or ``?``, those of its matches."""
+        if (index := self.find(name)) is not None:
+            return [index]
+        # Brackets are literal, because names hold units such as [mg/l].
+        pattern = re.compile(fnmatch.translate(str(name).replace("[", "[[]")), re.IGNORECASE)
+        indexes = [index for index, text in enumerate(self.names) if pattern.match(text)]
+        return indexes if re.search("[*?]", str(name)) else []
 
     def suggest(self, name: object) -> str:
         """Return a sentence that lists the closest names, or else the first ones."""
@@ -133,26 +140,6 @@ class NameIndex:
         return f"Did you mean {format_quoted_list([name_by_key[k] for k in close_keys], 'or')}?"
 
 
-def format_quoted_list(names: Sequence[object], conjunction: str = "and", limit: int = 10) -> str:
-    """Format at most `limit` names as ``'a', 'b' and 'c'``."""
-    quoted = [quote_text(name) for name in names[:limit]]
-    if len(names) > limit:
-        quoted.append(f"{len(names) - limit:,} more")
-    if len(quoted) < 2:
-        return "".join(quoted)
-    return f"{', '.join(quoted[:-1])} {conjunction} {quoted[-1]}"
-
-
 def format_setting(key: str, value: object) -> str:
     """Format ``data.KEY=VALUE`` as one shell word."""
-    return shlex.quote(f"data.{key}={_replace_control_characters(str(value))}")
-
-
-def quote_text(text: object) -> str:
-    """Quote user text for a message, truncated to 100 characters and without control characters."""
-    printable = _replace_control_characters(str(text)[:100])
-    return f"'{printable}...'" if len(str(text)) > 100 else f"'{printable}'"
-
-
-def _replace_control_characters(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+    return shlex.quote(f"data.{key}={replace_control_characters(str(value))}")

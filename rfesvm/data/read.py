@@ -1,7 +1,5 @@
-"""Read a file into a `Table`, joined to its label table."""
+"""Read a file into a `Table`, with its label table and the tables of ``data.join``."""
 
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,13 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from rfesvm.data.formats import FileFormat, detect_format
+from rfesvm.data.formats import read_file
 from rfesvm.data.limits import check_sample_count
-from rfesvm.data.names import quote_text
-from rfesvm.data.parsing.label_table import join_label_table
+from rfesvm.data.names import NameIndex
+from rfesvm.data.parsing.ids import find_id_match, list_id_vectors
+from rfesvm.data.parsing.join import join_label_table, join_tables
 from rfesvm.data.parsing.table import Table
-from rfesvm.data.source import PathLike, Source, expand_user_path, find_file
+from rfesvm.data.source import PathLike, Source, find_file
 from rfesvm.errors import InputError
+from rfesvm.formatting import quote_text
 
 
 def read_table(
@@ -60,19 +60,27 @@ def read_table(
     InputError
         If the file is invalid or ambiguous.
     """
-    source = Source(find_file(path), sheet, variable, transpose, encoding)
-    source = replace(source, missing=_make_tuple(missing), censored=_make_tuple(censored))
+    codes = [(item,) if isinstance(item, str) else tuple(item) for item in (missing, censored)]
+    source = Source(find_file(path), sheet, variable, transpose, encoding, None, codes[0], codes[1])
     with prefix_errors_with_file_name(source.path):
-        table = _read_file(source)
-        columns = range(len(table.names))
+        table = _read_checked(source)
+        columns = [c for c in range(len(table.names)) if c not in table.supplementary]
         requested = {table.name_index.find(name) for name in text_columns}
         text = {column for column in columns if column in requested or table.is_text(column)}
         cell_format = table.infer_cell_format([c for c in columns if c not in text])
         return table.to_frame(columns, text, cell_format)
 
 
-def _make_tuple(values: Iterable[str]) -> tuple[str, ...]:
-    return (values,) if isinstance(values, str) else tuple(values)
+def read_column_names(path: PathLike, source: Source) -> NameIndex:
+    """Return the names that a file's features may have: its header, and its columns of ids.
+
+    In a file with samples in columns, one of the latter names the features.
+    """
+    path = source.find_neighbor(path) or find_file(path)
+    with prefix_errors_with_file_name(path):
+        table = _read_checked(source.make_secondary(path))
+    columns = [v.cells for v in list_id_vectors(table) if not v.index or table.is_text(v.index)]
+    return NameIndex([*dict.fromkeys(name for cells in (table.names, *columns) for name in cells)])
 
 
 @contextmanager
@@ -85,13 +93,22 @@ def prefix_errors_with_file_name(path: Path) -> Iterator[None]:
 
 
 def read_source(source: Source) -> Table:
-    """Return the table of `source`, with the columns of its label file, sheet or variable."""
-    if label_path := _find_label_file(source):
-        with prefix_errors_with_file_name(label_path):
-            labels = _read_file(source.make_label_source(label_path))
-        source = replace(source, labels=labels, labels_from=None)
-        return join_label_table(_read_file(source), labels, label_path.name, source)
-    table = _read_file(source)
+    """Return the table of `source`, with the columns of its joined tables and its label table."""
+    if source.labels_from is not None and (path := source.find_neighbor(str(source.labels_from))):
+        fields = {"is_label_table": True, "required_columns": source.required_columns}
+        with prefix_errors_with_file_name(path):
+            labels = _read_checked(source.make_secondary(path, **fields))
+        source = replace(source, reference=labels, labels_from=None)
+        table = join_label_table(_read_checked(source), labels, path.name, source)
+    else:
+        table = _read_checked(source)
+    blocks = [_read_block(name, source, table) for name in source.join]
+    if blocks and not source.reference and not find_id_match(list_id_vectors(table), blocks[0]):
+        # The first table may be the one with samples in columns.
+        table = _read_checked(replace(source, reference=blocks[0]))
+        blocks = [_read_block(name, source, table) for name in source.join]
+    table = join_tables([table, *blocks], source)
+    check_sample_count(len(table), len(table.names), table.transposed)
     if len(table.names) == 1 and not source.is_prediction:
         raise InputError(
             f"The file was read as one column, {quote_text(table.names[0])}, so it has no feature "
@@ -100,24 +117,27 @@ def read_source(source: Source) -> Table:
     return table
 
 
-def _find_label_file(source: Source) -> Path | None:
-    if source.labels_from is None:
-        return None
-    paths = expand_user_path(source.labels_from), source.path.parent / str(source.labels_from)
-    return next((path for path in paths if path.is_file()), None)
+def _read_block(name: str, source: Source, reference: Table) -> Table:
+    """Read a file of ``data.join``, or else a sheet of the first file."""
+    path = source.find_neighbor(name)
+    if path is None and not (source.sheet or source.path.suffix.lower().startswith((".xl", ".od"))):
+        raise InputError(f"data.join: there is no file {name}.")
+    block = source.make_secondary(
+        path or source.path,
+        sheet=None if path else name,
+        cell_format=source.cell_format,
+        sample_columns=source.sample_columns,
+        reference=reference,
+    )
+    with prefix_errors_with_file_name(path or Path(name)):
+        return _read_checked(block)
 
 
-def _read_file(source: Source) -> Table:
+def _read_checked(source: Source) -> Table:
     try:
-        if not source.byte_count:
-            raise InputError("The file is empty.")
-        table = _run_reader(source, detect_format(source))
+        table = read_file(source)
     except (InputError, ImportError):
         raise
-    except UnicodeError as error:
-        raise InputError(
-            f"The text cannot be decoded ({error}). Set data.encoding to its encoding."
-        ) from error
     except PermissionError as error:
         raise InputError("Permission is denied, or another program has locked the file.") from error
     except MemoryError as error:
@@ -128,28 +148,4 @@ def _read_file(source: Source) -> Table:
         raise InputError(f"The file is damaged or truncated ({detail}).") from error
     if not table.numbers.size:
         raise InputError("The table has no rows of data.")
-    check_sample_count(len(table), len(table.names), table.transposed)
     return table
-
-
-def _run_reader(source: Source, file_format: FileFormat) -> Table:
-    for setting, value in (("sheet", source.sheet), ("variable", source.variable)):
-        if value is not None and setting != file_format.member_setting:
-            raise InputError(f"data.{setting} is set, but this file format has no {setting}s.")
-    if source.labels_from is not None and file_format.member_setting is None:
-        raise InputError(f"data.labels_from: there is no file {source.labels_from}.")
-    read_file = file_format.import_reader()
-    if not file_format.signatures:
-        table = read_file(source)
-        encoding = source.text_encoding
-        if source.encoding is None and not encoding.lower().startswith(("utf", "ascii")):
-            table.notes.append(f"Text read as {encoding}; data.encoding sets another encoding.")
-        return table
-    if not source.is_gzipped:
-        return read_file(source)
-    # The libraries for binary formats need a seekable file with a path.
-    with tempfile.TemporaryDirectory() as directory, source.open_binary() as compressed:
-        path = Path(directory, source.path.stem)
-        with path.open("wb") as stream:
-            shutil.copyfileobj(compressed, stream)
-        return read_file(replace(source, path=path))

@@ -60,14 +60,14 @@ def test_load_dataset_byte_limit_applies_after_decompression(tmp_path, monkeypat
 
 
 def test_load_dataset_long_sheet_raises_before_loading(tmp_path, monkeypatch):
-    monkeypatch.setattr(excel, "_CHUNK_SIZE", 4096)
     monkeypatch.setattr(limits, "MAX_SAMPLES", 30)
+    monkeypatch.setattr(limits, "MAX_FEATURES", 30)
     with pd.ExcelWriter(tmp_path / "a.xlsx", engine="openpyxl") as writer:
         make_patients().to_excel(writer, sheet_name="short")
         make_patients(1100).to_excel(writer, sheet_name="long")
     assert len(load_dataset(tmp_path / "a.xlsx", sheet="short").y) == 24
-    monkeypatch.delattr(excel.Grid, "from_rows")
-    with pytest.raises(InputError, match=r"Sheet 'long'.* 30 samples"):
+    monkeypatch.delattr(excel.Grid, "from_records")
+    with pytest.raises(InputError, match=r"Sheet 'long'.* limit of 30"):
         load_dataset(tmp_path / "a.xlsx", sheet="long")
 
 

@@ -2,9 +2,11 @@
 
 import math
 import re
+import tempfile
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import matio
@@ -14,97 +16,65 @@ from scipy import sparse
 
 from rfesvm.cells import format_cell
 from rfesvm.data.limits import check_byte_count, check_shape
-from rfesvm.data.names import (
-    NameIndex,
-    format_quoted_list,
-    get_label_rank,
-    make_name_key,
-    quote_text,
-)
+from rfesvm.data.names import NameIndex, get_label_rank, make_name_key
 from rfesvm.data.parsing.grid import Grid
 from rfesvm.data.parsing.layout import build_table, build_typed_table
 from rfesvm.data.parsing.table import Table
 from rfesvm.data.source import Source
 from rfesvm.errors import InputError
+from rfesvm.formatting import format_quoted_list, quote_text
+from rfesvm.notes import Note, Public
 
 Variables = dict[str, Any]  # each a DataFrame, a 2-D array or a sparse matrix
 
-_PARTITION = re.compile(r"train|test|val", re.IGNORECASE)
+_PARTITION = re.compile(r"train|test|val")
 
 
-def read_file(source: Source) -> Table:
-    variables = _load_variables(source)
+def read_mat(content: bytes, source: Source) -> Table:
+    variables = _load_variables(content, source)
     label_name = None
     if source.labels_from is not None:
         label_name = _find_variable(variables, str(source.labels_from), "labels_from")
     if source.variable is None:
-        name = _choose_variable(
-            {key: value for key, value in variables.items() if key != label_name}
-        )
+        name = _choose_variable({k: v for k, v in variables.items() if k != label_name})
     else:
         name = _find_variable(variables, source.variable, "variable")
     data = variables.pop(name)
     vectors = _collect_vectors(variables, name, label_name)
+    labels = [k for k, v in vectors.items() if k == label_name or 2 * len(set(v)) <= len(v)]
 
-    lengths = {len(v) for key, v in vectors.items() if key == label_name or _has_repeats(v)}
     # A label vector with one value per column means that the columns are the samples.
-    has_sample_columns = data.shape[1] in lengths and not lengths & {
-        data.shape[0],
-        data.shape[0] - 1,
-    }
+    lengths, (n_rows, n_columns) = {len(vectors[key]) for key in labels}, data.shape
+    has_sample_columns = n_columns in lengths and lengths.isdisjoint({n_rows, n_rows - 1})
     transpose = source.transpose or (has_sample_columns and not isinstance(data, pd.DataFrame))
     table = _build_variable_table(data, replace(source, transpose=transpose), vectors)
-    table.notes.insert(
-        0, f"Variable {quote_text(name)}{', samples in columns' * table.transposed}."
-    )
+    description = Public(quote_text(name) + ", samples in columns" * table.transposed)
+    table.notes.insert(0, Note("Variable {description}.", description=description))
 
-    if label_name and len(vectors[label_name]) != len(table):
-        raise InputError(
-            f"{quote_text(name)} has {len(table):,} samples, but {quote_text(label_name)} has "
-            f"{len(vectors[label_name]):,} labels."
-        )
     aligned = {key: vector for key, vector in vectors.items() if len(vector) == len(table)}
-    for key in vectors.keys() - aligned.keys():
-        if (
-            not aligned
-            and get_label_rank(make_name_key(key)) in (0, 1)
-            and _has_repeats(vectors[key])
-        ):
+    for key in [key for key in labels if key not in aligned]:
+        if key == label_name or (not aligned and get_label_rank(make_name_key(key)) in (0, 1)):
             raise InputError(
                 f"{quote_text(name)} has {len(table):,} samples, but {quote_text(key)} has "
                 f"{len(vectors[key]):,} labels."
             )
-    if not aligned:
-        return table
     metadata = Table.from_columns(list(aligned), list(aligned.values()), source.initial_format)
-    table = table.attach(metadata, np.arange(len(table)))
-    if label_name:
-        table.chosen_label = len(table.names) - len(aligned) + list(aligned).index(label_name)
-    return table
+    metadata.chosen_label = list(aligned).index(label_name) if label_name else None
+    return table.attach(metadata) if aligned else table
 
 
-def _load_variables(source: Source) -> Variables:
-    # Check the shapes in the headers before decompressing any variable.
-    shapes = {name: shape for name, (shape, _) in matio.whosmat(str(source.path)).items()}
-    if source.variable is not None and str(source.variable).split(".")[0] in shapes:
-        chosen = str(source.variable).split(".")[0]
-        shapes = {name: s for name, s in shapes.items() if name == chosen or min(s) == 1}
-    check_byte_count(8 * sum(math.prod(map(int, shape)) for shape in shapes.values()))
-    matrices = [shape for shape in shapes.values() if len(shape) == 2 and min(shape) > 1]
-    if len(matrices) == 1:
-        row_count, column_count = map(int, matrices[0])
-        label_shapes = {(column_count, 1), (1, column_count)} & {
-            tuple(shape) for shape in shapes.values()
-        }
-        check_shape(
-            row_count,
-            column_count,
-            source.transpose or (bool(label_shapes) and row_count > column_count),
-        )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about unsupported object types, which are not read
-        content = matio.load_from_mat(str(source.path), variable_names=list(shapes))
-    return dict(pair for name, value in content.items() for pair in _flatten_variable(name, value))
+def _load_variables(content: bytes, source: Source) -> Variables:
+    # mat-io needs a path, and warns about the object types that it does not read.
+    with tempfile.TemporaryDirectory() as directory, warnings.catch_warnings(action="ignore"):
+        path = Path(directory, "data.mat")
+        path.write_bytes(content)
+        # Check the shapes in the headers before decompressing any variable.
+        shapes = {name: shape for name, (shape, _) in matio.whosmat(str(path)).items()}
+        if (chosen := str(source.variable).split(".")[0]) in shapes:
+            shapes = {name: s for name, s in shapes.items() if name == chosen or min(s) == 1}
+        check_byte_count(8 * sum(math.prod(map(int, shape)) for shape in shapes.values()))
+        variables = matio.load_from_mat(str(path), variable_names=list(shapes))
+    return dict(pair for item in variables.items() for pair in _flatten_variable(*item))
 
 
 def _flatten_variable(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -158,15 +128,12 @@ def _collect_vectors(
     """Return the vectors that may describe the samples: train_y for train_x, but not test_y."""
     if label_name and min(variables[label_name].shape) > 1:
         raise InputError(f"data.labels_from: {quote_text(label_name)} must be a vector of labels.")
-    partition = [part.lower() for part in _PARTITION.findall(name)]
+    partition = _PARTITION.findall(name.lower())
     return {
         key: _convert_to_array(value).ravel()
         for key, value in variables.items()
-        if key == label_name
-        or (
-            min(value.shape) == 1 < max(value.shape)
-            and (not partition or [p.lower() for p in _PARTITION.findall(key)] in ([], partition))
-        )
+        if min(value.shape) == 1 < max(value.shape) or key == label_name
+        if key == label_name or not partition or _PARTITION.findall(key.lower()) in ([], partition)
     }
 
 
@@ -178,10 +145,6 @@ def _convert_to_array(value: Any) -> np.ndarray:
     cells = [np.ravel(np.asarray(cell, dtype=object)) for cell in array.ravel()]
     text = [" ".join("" if pd.isna(v) is True else format_cell(v) for v in cell) for cell in cells]
     return np.array(text, dtype=object).reshape(array.shape)
-
-
-def _has_repeats(vector: np.ndarray) -> bool:
-    return 2 * len(set(vector.tolist())) <= len(vector)
 
 
 def _build_variable_table(data: Any, source: Source, vectors: dict[str, np.ndarray]) -> Table:
@@ -196,14 +159,10 @@ def _build_variable_table(data: Any, source: Source, vectors: dict[str, np.ndarr
         return table
     matrix = _convert_to_array(data)
     if matrix.dtype == object:
-        return build_table(Grid.from_rows(matrix.tolist(), source), source)
+        return build_table(Grid.from_records(enumerate(matrix.tolist(), 1), source, False), source)
     matrix = matrix.T if source.transpose else matrix
-    headers = [
-        vector.tolist()
-        for vector in vectors.values()
-        if vector.dtype == object and len(vector) == matrix.shape[1] != len(matrix)
-    ]
-    names = headers[0] if len(headers) == 1 else None
-    table = Table.from_matrix(matrix, names, source.initial_format)
-    table.transposed = source.transpose
-    return table
+    headers = [v for v in vectors.values() if v.dtype == object and len(v) == matrix.shape[1]]
+    has_names = len(headers) == 1 and len(headers[0]) != len(matrix)
+    names = headers[0].tolist() if has_names else [""] * matrix.shape[1]
+    table = Table.from_columns(names, matrix.T, source.initial_format)
+    return replace(table, transposed=source.transpose, margins=None if has_names else (0, 0))

@@ -12,12 +12,30 @@ import pandas as pd
 from rfesvm.cells import CellFormat, format_cell, make_id_key, normalize_whitespace, numeric
 from rfesvm.cells.categories import unify_spellings
 from rfesvm.cells.cell_format import DEFAULT_FORMAT
-from rfesvm.cells.columns import tokenize_values
-from rfesvm.cells.tokens import ABOVE, CENSORED, HAS_UNIT, WORD, Tokens
-from rfesvm.cells.units import remove_units
-from rfesvm.data.names import NameIndex, format_quoted_list, make_unique, quote_text
+from rfesvm.cells.tokens import (
+    ABOVE,
+    CENSORED,
+    HAS_UNIT,
+    WORD,
+    Tokens,
+    remove_units,
+    tokenize_values,
+)
+from rfesvm.data.names import NameIndex, make_unique
+from rfesvm.formatting import format_quoted_list, quote_text
+from rfesvm.notes import Note, Public
 
-_COLUMN_SETS = ("categorical", "verbatim", "date_columns", "saved_indexes", "attached")
+# The fields of `Table` that hold column indexes.
+_COLUMN_SETS: tuple[str, ...] = ("categorical", "verbatim", "date_columns", "saved_indexes")
+_COLUMN_SETS += ("attached", "supplementary")
+_COLUMNS = ("id_column", "subject_column", "chosen_label", "default_label")
+_SPECIAL_VALUE_NOTES = (
+    "Cells with the out-of-range code {codes} were read as missing: {n:,} in {names}.",
+    "Cells below the detection limit were read as low values: {n:,} in {names}. Each became "
+    "half of its stated limit, or else of the feature's smallest measured value.",
+    "Cells above the measuring range were read as high values: {n:,} in {names}. Each became its "
+    "stated limit plus 10%, or else the feature's largest value plus 10% of its range.",
+)
 
 
 @dataclass
@@ -46,9 +64,11 @@ class Table:
     # The value of a numbered column that the file omits, by the word in its name.
     implicit_values: dict[str, float] = field(default_factory=dict)
     duplicated_names: set[str] = field(default_factory=set)
-    layout: dict[str, Any] | None = None  # a `SampleLayout`, to read a file without a label table
-    notes: list[str] = field(default_factory=list)
-    value_notes: dict[int, str] = field(default_factory=dict)  # notes that quote a column's cells
+    blocks: dict[str, list[str]] = field(default_factory=dict)  # column names, with data.join
+    name: str = ""  # of the file or sheet, as a block
+    layout: dict[str, Any] | None = None  # JSON for `Source.layout`, to read another such file
+    notes: list[Note] = field(default_factory=list)
+    value_notes: dict[int, Note] = field(default_factory=dict)  # notes that quote a column's cells
     _texts: dict[int, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -67,58 +87,31 @@ class Table:
         decimal_mark = numeric.infer_decimal_mark(tokens, cell_format.decimal_mark, prefers_comma)
         numeric.resolve_notation(tokens, decimal_mark)
         numeric.fill_censored(tokens)
-        counts = Counter(names if len(set(names)) < len(names) else ())
-        duplicated = {name for name, count in counts.items() if count > 1}
-        return cls(
-            make_unique(names) if duplicated else names,
-            tokens,
-            get_cells,
-            row_numbers,
-            replace(cell_format, decimal_mark=decimal_mark, units=units),
-            duplicated_names=duplicated,
-        )
-
-    @classmethod
-    def from_matrix(
-        cls,
-        matrix: np.ndarray,
-        names: Sequence[str] | None = None,
-        cell_format: CellFormat = DEFAULT_FORMAT,
-    ) -> "Table":
-        """Build a table from a numeric matrix of shape (samples, columns)."""
-        table = cls.from_tokens(
-            names or [""] * matrix.shape[1],
-            Tokens.from_numbers(matrix),
-            lambda column: [format_cell(value) for value in matrix[:, column].tolist()],
-            np.arange(1, len(matrix) + 1),
-            cell_format,
-        )
-        table.margins = None if names else (0, 0)
+        cell_format = replace(cell_format, decimal_mark=decimal_mark, units=units)
+        table = cls(make_unique(names), tokens, get_cells, row_numbers, cell_format)
+        table.duplicated_names = {name for name, count in Counter(names).items() if count > 1}
         return table
 
     @classmethod
     def from_columns(
         cls,
         names: Sequence[str],
-        columns: Sequence[np.ndarray],
+        columns: Sequence[np.ndarray] | np.ndarray,
         cell_format: CellFormat = DEFAULT_FORMAT,
     ) -> "Table":
         """Build a table from typed columns. Text is parsed as in a text file."""
-        sample_count = len(columns[0]) if columns else 0
-        is_numeric = np.array([values.dtype.kind in "fiu" for values in columns], dtype=bool)
-        numbers = np.empty((sample_count, len(columns)), order="F")
-        for column in np.flatnonzero(is_numeric).tolist():
-            numbers[:, column] = columns[column]
-        tokens = Tokens.from_numbers(numbers)
-        if textual := np.flatnonzero(~is_numeric).tolist():
+        n_samples = len(columns[0]) if len(columns) else 0
+        textual = [c for c, values in enumerate(columns) if values.dtype.kind not in "fiu"]
+        numbers = [v if v.dtype.kind in "fiu" else np.zeros(n_samples) for v in columns]
+        tokens = Tokens.from_numbers(np.array(numbers, float).reshape(len(columns), n_samples))
+        if textual:
             values = np.concatenate([columns[column].astype(object) for column in textual])
-            parsed = tokenize_values(values, cell_format).reshape(len(textual), sample_count)
-            tokens[:, textual] = parsed.transpose()
+            tokens[textual] = tokenize_values(values, cell_format).reshape(len(textual), n_samples)
         return cls.from_tokens(
             names,
-            tokens,
+            tokens.transpose(),
             lambda column: [format_cell(value).strip() for value in columns[column].tolist()],
-            np.arange(1, sample_count + 1),
+            np.arange(1, n_samples + 1),
             cell_format,
         )
 
@@ -129,6 +122,10 @@ class Table:
     def numbers(self) -> np.ndarray:
         """The values, of shape (samples, columns), with NaN for missing cells and words."""
         return self.tokens.numbers
+
+    @property
+    def own_columns(self) -> list[int]:
+        return [column for column in range(len(self.names)) if column not in self.attached]
 
     @cached_property
     def word_masks(self) -> dict[int, np.ndarray]:
@@ -157,11 +154,20 @@ class Table:
         has_notation = self.tokens[:, column].has_flag(HAS_UNIT | CENSORED).any()
         return column not in self.word_masks and not has_notation
 
-    def has_stray_words(self, column: int) -> bool:
+    def has_non_numeric_cells(self, column: int) -> bool:
         """Return whether a column holds measurements, although some cells are not numbers."""
         if column not in self.word_masks or column in self.categorical:
             return False
-        return numeric.has_stray_words(self.tokens[:, column], self.get_text(column))
+        return numeric.has_non_numeric_cells(self.tokens[:, column], self.get_text(column))
+
+    has_stray_words = has_non_numeric_cells
+
+    def get_header_name(self, column: int) -> str:
+        """Return a column's name without the block that tells it from another block's column."""
+        name = self.names[column]
+        return next(
+            (name.removesuffix(s) for b in self.blocks if name.endswith(s := f" ({b})")), name
+        )
 
     def get_text(self, column: int) -> np.ndarray:
         """Return a column as classes: one spelling per value, and None where it is missing."""
@@ -207,9 +213,6 @@ class Table:
 
     def _get_numeric_tokens(self, columns: Sequence[int]) -> Tokens:
         """Return the tokens of `columns`, with booleans as numbers."""
-        is_range = len(columns) and list(columns) == list(range(columns[0], columns[-1] + 1))
-        if is_range and self.word_masks.keys().isdisjoint(columns):
-            return self.tokens[:, columns[0] : columns[-1] + 1]
         tokens = self.tokens[:, np.array(columns, dtype=int)]
         for index, column in enumerate(columns):
             if column in self.word_masks and (booleans := self.get_booleans(column)) is not None:
@@ -221,32 +224,26 @@ class Table:
         names = [self.names[column] for column in columns]
         return numeric.infer_format(self._get_numeric_tokens(columns), names, self.cell_format)
 
-    def describe_special_values(self, columns: Sequence[int], cell_format: CellFormat) -> list[str]:
-        """Return summary lines on the sentinels and censored cells of these numeric columns."""
-        tokens = self._get_numeric_tokens(columns)
-        special = numeric.find_special_columns(tokens, cell_format)
-        tokens, names = tokens[:, special], [self.names[columns[index]] for index in special]
+    def describe_special_values(
+        self, columns: Sequence[int], cell_format: CellFormat
+    ) -> list[Note]:
+        """Return the notes on the missing-value codes and censored cells of numeric columns."""
+        tokens, names = self._get_numeric_tokens(columns), [self.names[c] for c in columns]
         _, is_sentinel, is_censored = numeric.convert_tokens(tokens, names, cell_format)
-
-        def describe_mask(mask: np.ndarray) -> str:
-            affected = [names[index] for index in np.flatnonzero(mask.any(axis=0))]
-            return f"{mask.sum():,} in {format_quoted_list(affected, limit=5)}"
-
-        lines = []
-        if is_sentinel.any():
-            codes = ", ".join(map(format_cell, np.unique(tokens.numbers[is_sentinel])))
-            lines.append(
-                f"Cells with the code {codes}, read as missing: {describe_mask(is_sentinel)}. "
-                "data.missing=none reads them as numbers."
-            )
+        codes = Public(", ".join(map(format_cell, np.unique(tokens.numbers[is_sentinel]))))
         is_above = tokens.has_flag(ABOVE)
-        for mask, description in (
-            (is_censored & ~is_above, "below the detection limit, read as low values"),
-            (is_above, "above the measuring range, read as high values"),
-        ):
-            if mask.any():
-                lines.append(f"Cells {description}: {describe_mask(mask)}.")
-        return lines
+        masks = is_sentinel, is_censored & ~is_above, is_above
+        notes = []
+        for template, mask in zip(_SPECIAL_VALUE_NOTES, masks, strict=True):
+            if affected := [names[index] for index in np.flatnonzero(mask.any(axis=0))]:
+                listed = Public(format_quoted_list(affected, limit=5))
+                notes.append(Note(template, "method", codes=codes, n=mask.sum(), names=listed))
+        if declared := self.cell_format.missing_codes:
+            template = "Cells with the value {codes} were read as missing."
+            notes.append(Note(template, "method", codes=Public(format_quoted_list(declared, "or"))))
+        if is_sentinel.any():
+            notes.append(Note("data.missing=none reads missing-value codes as numbers."))
+        return notes
 
     def to_frame(
         self, columns: Sequence[int], text_columns: set[int], cell_format: CellFormat | None = None
@@ -280,50 +277,66 @@ class Table:
         frame = pd.concat([frame, pd.DataFrame(text.T, columns=names, dtype=object)], axis=1)
         return frame[[self.names[column] for column in columns]]
 
+    def add_value_note(self, column: int, note: Note) -> None:
+        """Add a note that quotes the cells of `column`."""
+        if previous := self.value_notes.get(column):
+            note = Note("{previous} {note}", previous=previous, note=note)
+        self.value_notes = self.value_notes | {column: note}
+
     def select_rows(self, rows: np.ndarray) -> "Table":
-        """Return the samples at these indexes, or where this mask is true."""
-        indexes = np.arange(len(self))[rows]
-
-        def get_cells(column: int) -> list[str]:
-            return np.array(self.get_cells(column), dtype=object)[indexes].tolist()
-
+        """Return the samples where a mask is true, or at indexes, of which -1 is an empty row."""
+        indexes = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows)
+        tokens = self.tokens[indexes]
+        tokens[indexes < 0] = Tokens.from_numbers(np.array(np.nan))
         return replace(
             self,
-            tokens=self.tokens[indexes],
-            get_cells=get_cells,
+            tokens=tokens,
+            get_cells=lambda c: np.array([*self.get_cells(c), ""], dtype=object)[indexes].tolist(),
             row_numbers=self.row_numbers[indexes],
             notes=list(self.notes),
         )
 
-    def attach(self, other: "Table", order: np.ndarray) -> "Table":
-        """Append the columns of `other`. Its row order[i] belongs to sample i; -1 means none."""
+    def select_columns(self, columns: Sequence[int]) -> "Table":
+        """Return the columns at these indexes."""
+        indexes = {column: index for index, column in enumerate(columns)}
+        fields: dict[str, Any] = {name: indexes.get(getattr(self, name)) for name in _COLUMNS}
+        for name in _COLUMN_SETS:
+            fields[name] = {indexes[column] for column in getattr(self, name) & indexes.keys()}
+        return replace(
+            self,
+            names=[self.names[column] for column in columns],
+            tokens=self.tokens[:, np.array(columns, dtype=int)],
+            get_cells=lambda index: self.get_cells(columns[index]),
+            value_notes={indexes[c]: note for c, note in self.value_notes.items() if c in indexes},
+            **fields,
+        )
+
+    def attach(self, other: "Table", is_metadata: bool = True) -> "Table":
+        """Append the columns of `other`, whose rows are the same samples."""
         width = len(self.names)
-        tokens = other.tokens[order]
-        tokens[order < 0] = Tokens.from_numbers(np.array(np.nan))
-
-        def get_cells(column: int) -> list[str]:
-            if column < width:
-                return self.get_cells(column)
-            return np.array([*other.get_cells(column - width), ""], dtype=object)[order].tolist()
-
-        column_sets: dict[str, Any] = {
-            name: getattr(self, name) | {width + column for column in getattr(other, name)}
-            for name in _COLUMN_SETS
+        fields: dict[str, Any] = {
+            name: width + column
+            for name in _COLUMNS
+            if getattr(self, name) is None and (column := getattr(other, name)) is not None
         }
-        column_sets["attached"] |= set(range(width, width + len(other.names)))
+        for name in _COLUMN_SETS:
+            fields[name] = getattr(self, name) | {width + column for column in getattr(other, name)}
+        if is_metadata:
+            fields["attached"] |= set(range(width, width + len(other.names)))
+        units = {**other.cell_format.units, **self.cell_format.units}
         return replace(
             self,
             names=make_unique(self.names + other.names),
-            tokens=Tokens.stack_columns([self.tokens, tokens]),
-            get_cells=get_cells,
+            tokens=Tokens.stack_columns([self.tokens, other.tokens]),
+            get_cells=lambda c: self.get_cells(c) if c < width else other.get_cells(c - width),
+            cell_format=replace(self.cell_format, units=units),
             notes=list(self.notes),
-            **column_sets,
+            **fields,
         )
 
     def add_column(self, name: str, cells: Sequence[str]) -> "Table":
         """Attach one column of text."""
-        other = Table.from_columns([name], [np.array(cells, dtype=object)], self.cell_format)
-        return self.attach(other, np.arange(len(self)))
+        return self.attach(Table.from_columns([name], [np.array(cells, object)], self.cell_format))
 
 
 def _normalize_header(header: Sequence[str]) -> list[str]:
@@ -337,10 +350,4 @@ def make_column_names(header: Sequence[str]) -> list[str]:
 
 def has_integer_values(numbers: np.ndarray) -> np.ndarray:
     """Return, for each column, whether all its numbers are integers."""
-    if numbers.ndim == 1:
-        return has_integer_values(numbers[:, None])[0]
-    # The first rows rule out most columns of measurements.
-    is_integer = ~np.any(np.floor(numbers[:5]) < numbers[:5], axis=0)
-    candidates = numbers[:, is_integer]
-    is_integer[is_integer] = ~np.any(np.floor(candidates) < candidates, axis=0)
-    return is_integer
+    return ~np.any(np.floor(numbers) < numbers, axis=0)

@@ -245,3 +245,15 @@ def test_load_dataset_missing_setting_controls_codes(tmp_path):
     for missing, expected in [((), [np.nan, 0]), ("none", [-999, 0]), ("0", [np.nan] * 2)]:
         np.testing.assert_array_equal(load_dataset(path, missing=missing).X["age"][:2], expected)
     assert any("code -999" in line for line in load_dataset(path).describe())
+
+
+@pytest.mark.parametrize("header", ["label,arm,week\n", "a,b,week\n"])
+@pytest.mark.parametrize("template", ["y,{arm},{week}\n", "P{n},{name},{week}\n"])
+def test_read_table_invalid_cell_in_first_row_keeps_header(tmp_path, header, template):
+    rows = [
+        template.format(n=n, arm="ap"[n % 2], name="abcdefghijkl"[n] * 3, week=n or "about 0")
+        for n in range(12)
+    ]
+    frame = read_table(write_file(tmp_path, header + "".join(rows)))
+    assert (list(frame), frame["week"][0]) == (header.strip().split(","), "about 0")
+    assert len(read_table(write_file(tmp_path, "".join(rows)))) == 12

@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
-from rfesvm.data import load_cohort, load_dataset
+from rfesvm.data import load_cohort, load_dataset, read_table
 from rfesvm.errors import InputError
 from tests.data.samples import FEATURES, assert_equals_patients, make_patients, write_file
 
@@ -99,7 +99,7 @@ def test_load_dataset_series_matrix_without_values_serves_as_label_table(tmp_pat
         (make_gct().replace("4\t24", "5\t24"), CLS, "declares 5 features .* has 4"),
         (make_gct(), CLS.replace("24", "25"), "declares 25 samples .* 24 labels"),
         (make_gct(), CLS.replace("\n0", "\n1"), "GSEA and GenePattern"),
-        (make_gct(), "#numeric\n#dose\n1.5 2.5\n", "continuous phenotype"),
+        (make_gct(), "24 2 1\n# healthy ill\n" + "i h " * 12, "or a reader"),
     ],
     ids=lambda value: str(value)[:8],
 )
@@ -109,3 +109,38 @@ def test_load_dataset_invalid_expression_file_raises(tmp_path, text, labels, mes
         settings = {"labels_from": write_file(tmp_path, labels, "a.cls")}
     with pytest.raises(InputError, match=message):
         load_dataset(write_file(tmp_path, text), **settings)
+
+
+@pytest.mark.parametrize("line_break", ["\r", "\n", "\r\n"])
+def test_read_table_geo_line_break_in_value_keeps_later_values(tmp_path, line_break):
+    text = make_series_matrix(MATRIX[1:]).replace('"age: 43"', f'"age: 43{line_break}"')
+    assert read_table(write_file(tmp_path, text))["age"][1:].tolist()[:4] == [41, 42, 43, 44]
+
+
+def test_read_table_geo_tag_without_space_is_split(tmp_path):
+    line = format_line("!Sample_characteristics_ch1", [f"stage:{n};her2:1" for n in range(24)])
+    line += format_line("!Sample_characteristics_ch2", ["10:30", "http://a/b"] * 12)
+    text = make_series_matrix().replace("!series_matrix_table_b", line + "!series_matrix_table_b")
+    frame = read_table(write_file(tmp_path, text))
+    assert (frame["stage"].tolist(), frame["her2"].tolist()) == ([*range(24)], [1] * 24)
+    assert frame["characteristics_ch2"][:2].tolist() == ["10:30", "http://a/b"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("all all aml", ["ALL", "ALL", "AML"]),
+        ("aml All ALL", ["AML", "ALL", "ALL"]),
+        ("0 1 1", ["AML", "ALL", "ALL"]),
+        ("1 2 2", ["AML", "ALL", "ALL"]),
+        ("x y x", ["AML", "ALL", "AML"]),
+    ],
+)
+def test_read_table_cls_labels_get_their_names(tmp_path, labels, expected):
+    path = write_file(tmp_path, f"3 2 1\n# AML ALL\n{labels}\n", "a.cls")
+    assert read_table(path)["label"].tolist() == expected
+
+
+def test_read_table_continuous_cls_gives_profiles(tmp_path):
+    path = write_file(tmp_path, "#numeric\n#dose\n1.5 2.5\n#age\n30\t40\n", "a.cls")
+    assert read_table(path).to_dict("list") == {"dose": [1.5, 2.5], "age": [30, 40]}

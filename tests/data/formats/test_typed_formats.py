@@ -198,7 +198,7 @@ def test_read_source_arff_weights_tabs_comments_and_escapes(tmp_path):
         [2.5, "a's, %"],
         [0, "male"],
     ]
-    assert (table.date_columns, table.notes) == ({2}, ["The instance weights are ignored."])
+    assert (table.date_columns, table.notes) == ({2}, ["The instance weights were ignored."])
 
 
 def test_read_source_parquet_marks_categoricals_and_index(tmp_path):
@@ -250,3 +250,14 @@ def test_load_dataset_subjects_on_unnamed_sheet_become_groups(tmp_path):
     dataset = load_dataset(path, sheet="Data", labels_from="Clinic")
     assert_equals_patients(dataset)
     assert (dataset.label, dataset.groups_name) == ("relapse", "subject")
+
+
+def test_read_source_sheet_that_describes_every_sample_is_attached(tmp_path):
+    sheets = {
+        "Data": make_patients(),
+        "People": pd.DataFrame({"subject": np.arange(24) // 2, "relapse": ["no", "yes"] * 12}),
+        "Copy": make_patients(),
+    }
+    table = read_source(Source(write_workbook(tmp_path / "a.xlsx", sheets), sheet="Data"))
+    assert table.names == ["label", *FEATURES, "subject", "relapse"]
+    assert table.supplementary == table.attached == {5, 6}

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 from rfesvm.data import load_cohort, load_dataset
+from rfesvm.data.read import read_source
+from rfesvm.data.source import Source
 from rfesvm.errors import InputError
 from tests.data.samples import FEATURES, assert_equals_patients, make_patients, write_file
 
@@ -297,3 +299,13 @@ def test_load_dataset_several_description_rows_are_skipped(tmp_path):
     header, body = PATIENTS.to_csv(index=False).split("\n", 1)
     rows = [",".join(f"{word} {name}" for name in PATIENTS) for word in ("Question", "Import")]
     assert_equals_patients(load_dataset(write_file(tmp_path, "\n".join([header, *rows, body]))))
+
+
+def test_read_source_label_key_with_same_name_is_not_duplicated(tmp_path):
+    path = write_file(tmp_path, PATIENTS[FEATURES].assign(sampleID=IDS))
+    labels = write_labels(tmp_path, [*IDS[:-1], "S99"], name="sampleID")
+    table = read_source(Source(path, labels_from=labels))
+    assert table.names == [*FEATURES, "sampleID", "diagnosis"]
+    methods = [note.redacted for note in table.notes if note.kind == "method"]
+    assert methods == ["Samples that 'labels.csv' lacks were left out: 1."]
+    assert [note.redacted for note in table.value_notes.values()] == ["No label for [withheld]."]
