@@ -2,4 +2,4 @@
 name: thorough
 repeats: 5
 permutations: 99
-baselines: [all_features, lasso, anova, extra_trees, covariates]
+baselines: [all_features, lasso, ridge, anova, extra_trees, covariates]

@@ -3,18 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rfesvm.evaluation.outcomes import TaskOutcome, parse_outcomes
 from rfesvm.evaluation.results import Estimate, Performance
 
 if TYPE_CHECKING:
     from rfesvm.evaluation.cohort import evaluate_cohort
+    from rfesvm.evaluation.jobs import parse_outcomes
     from rfesvm.evaluation.nested import NestedCrossValidation, nested_estimate
 
 __all__ = [
     "Estimate",
     "NestedCrossValidation",
     "Performance",
-    "TaskOutcome",
     "evaluate_cohort",
     "nested_estimate",
     "parse_outcomes",
@@ -25,6 +24,7 @@ _LAZY_MODULES = {
     "NestedCrossValidation": "nested",
     "nested_estimate": "nested",
     "evaluate_cohort": "cohort",
+    "parse_outcomes": "jobs",
 }
 
 

@@ -2,38 +2,46 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
-from typing import Any
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, NotRequired, Self, TypedDict
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn import config_context
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.model_selection import PredefinedSplit
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import _safe_indexing, check_consistent_length, get_tags, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from rfesvm.calibration import Calibration
 from rfesvm.core.arrays import Floats, Indices, Mask
 from rfesvm.core.backend import Parallelism, load_backend
-from rfesvm.core.one_vs_one import list_class_pairs, predict_by_vote
+from rfesvm.core.target import ClassTarget, Target, TaskName
 from rfesvm.errors import InputError
-from rfesvm.evaluation.baselines import BASELINES
-from rfesvm.evaluation.outcomes import ModelOutcome
+from rfesvm.evaluation.baselines import convert_to_pair_decisions
 from rfesvm.evaluation.results import SizeCurve
+from rfesvm.evaluation.scoring.performance import encode_labels
 from rfesvm.model import Model
-from rfesvm.preprocessing import get_default_positive_class
-from rfesvm.preprocessing.table import convert_to_table
-from rfesvm.selection.diagnostics import describe_constant_columns, describe_unadjusted_features
-from rfesvm.selection.validation import encode_labels, find_class, find_columns
-from rfesvm.selector import RFESVM
+from rfesvm.preprocessing.table import convert_data_frame, convert_to_table
+from rfesvm.selection.validation import build_training_target, find_columns, find_positive_class
+from rfesvm.selector import BaseRFE
 
-# The openings of notes that list features. The final fit gives these, with the real column names.
-FEATURE_LIST_NOTES = tuple(
-    describe(["x0"])[0].partition(":")[0]
-    for describe in (describe_constant_columns, describe_unadjusted_features)
-)
+
+class ModelOutcome(TypedDict):
+    """One fitted model's predictions for a fold's test samples. It survives JSON exactly."""
+
+    decisions: list[list[float]]  # (samples, outputs); an outcome is in the label's unit
+    predicted: NotRequired[list[int]]  # class codes, if they may not follow from `decisions`
+    probabilities: NotRequired[list[list[float]]]
+    features: NotRequired[list[int]]  # the columns that it uses
+    size: NotRequired[int]  # their number, if they are not listed
+    ranking: NotRequired[list[int]]
+    size_curve: NotRequired[SizeCurve]
+    notes: NotRequired[list[list[Any]]]  # the arguments of `Note.restore`
 
 
 @dataclass(frozen=True)
@@ -49,82 +57,116 @@ class Fold:
 
 
 class EstimatorAdapter:
-    """Evaluates any scikit-learn classifier. The constructor validates the input.
+    """Evaluates any scikit-learn classifier or regressor. The constructor validates the input.
 
-    `table` is `X` with its column types settled once, so that a categorical column is categorical
+    `table` is `X` with its column types inferred once, so that a categorical column is categorical
     in every training set. It is None when `X` is not a table, such as a list of documents.
     """
 
     parallelism: Parallelism = "processes"
-    subject = "The model"
-    all_features_description = BASELINES["all_features"].description
+    n_jobs: int | None = None
+    harmonize = False
     imbalance_advice = ""
+    columns: Indices | None = None  # the block that the estimator is restricted to
 
-    def __init__(self, estimator: Any, X: Any, y: np.ndarray, positive: Any) -> None:
-        if not isinstance(estimator, BaseEstimator) or not is_classifier(estimator):
-            raise InputError(f"selector must be a scikit-learn classifier; got {estimator!r}.")
+    def __init__(self, estimator: Any, X: Any, y: Any, positive: Any) -> None:
+        is_estimator = isinstance(estimator, BaseEstimator)
+        if not is_estimator or not (is_classifier(estimator) or is_regressor(estimator)):
+            raise InputError(
+                f"selector must be a scikit-learn classifier or regressor; got {estimator!r}."
+            )
         if get_tags(estimator).input_tags.pairwise:
             raise InputError("selector must take features; a precomputed kernel cannot be nested.")
         check_consistent_length(X, y)
         self.estimator, (self._X,) = clone(estimator), indexable(X)
-        self.n_jobs: int | None = None
+        task: TaskName = "regression" if is_regressor(estimator) else "classification"
+        self.target = _build_target(y, task, positive)
         self.keep: list[int] = []
         self.confounds: list[int] = []
-        self.harmonize = False
-        self.positive_code = _find_positive_code(positive, encode_labels(y, None)[0])
-        self.table: np.ndarray | pd.DataFrame | None = None
+        self.table: Any = None
         self.names: list[str] = []
         self.selectable_mask: Mask = np.empty(0, dtype=bool)
-        values = X if isinstance(X, pd.DataFrame) else X.toarray() if issparse(X) else np.asarray(X)
+        values = X.toarray() if issparse(X) else _convert_values(X)
         if values.ndim == 2:
             unnamed = (f"x{index}" for index in range(values.shape[1]))
             self.names = [*map(str, getattr(values, "columns", unnamed))]
             self.selectable_mask = np.ones(len(self.names), dtype=bool)
             with suppress(InputError):  # a column type that only the estimator can use
-                self.table, self.selectable_mask = _settle_column_types(values, self.names)
+                self.table, self.selectable_mask = _infer_column_types(values, self.names)
 
-    def evaluate_fold(
-        self, fold: Fold, check_cancelled: Callable[[], None]
-    ) -> tuple[ModelOutcome, ModelOutcome | None]:
-        """Return the outcome of a fresh fit and, if that fit provides it, of `all_features`."""
+    @property
+    def can_select(self) -> bool:
+        """Whether a part of the estimator has a support mask."""
+        return any(hasattr(part, "get_support") for part in _list_parts(self.estimator))
+
+    def restrict(self, columns: Indices) -> Self:
+        """Return the same procedure on `columns` alone, with the same confounds."""
+        restricted = copy(self)
+        restricted.columns = np.union1d(columns, self.confounds).astype(np.intp)
+        return restricted
+
+    def fit(self, fold: Fold, check_cancelled: Callable[[], None]) -> Any:
+        """Return a clone that is fitted on the training rows."""
+        estimator, X = clone(self.estimator), self._take_rows(fold.train)
         metadata = {
-            key: values
+            name: values
             for name, values in (("groups", fold.groups), ("sites", fold.train_sites))
-            if values is not None
-            for key in _list_fit_keys(self.estimator, name)
+            if values is not None and _request_metadata(estimator, name)
         }
-        X_train, X_test = (_safe_indexing(self._X, rows) for rows in (fold.train, fold.test))
-        fitted = clone(self.estimator).fit(X_train, fold.labels, **metadata)
-        classes = np.unique(fold.labels)
-        predicted = np.searchsorted(classes, fitted.predict(X_test))
-        probabilities = fitted.predict_proba(X_test) if hasattr(fitted, "predict_proba") else None
-        if hasattr(fitted, "decision_function"):
-            scores = fitted.decision_function(X_test)
-        else:
-            scores = np.eye(len(classes))[predicted] if probabilities is None else probabilities
-        if scores.ndim == 2 and _has_pairwise_decisions(fitted):
-            decisions = -scores  # scikit-learn's are positive for the pair's first class
-        else:
-            decisions = convert_to_pair_decisions(scores)
-        features = _find_selected_features(fitted, len(self.names))
-        outcome = ModelOutcome(
-            predicted.tolist(),
-            decisions.tolist(),
-            None if features is None else features.tolist(),
-            None if probabilities is None else probabilities.tolist(),
+        with config_context(enable_metadata_routing=bool(metadata) or None):
+            return estimator.fit(X, fold.labels, **metadata)
+
+    def predict(self, fitted: Any, fold: Fold) -> ModelOutcome:
+        """Return the outcome of `fitted` on the test rows."""
+        X, steps = self._take_rows(fold.test), list(_iter_fitted_steps(fitted))
+
+        def call_method(name: str) -> Any:
+            routers = map(get_routing_for_object, () if fold.test_sites is None else steps)
+            if not any(router.consumes(name, ["sites"]) for router in routers):
+                return getattr(fitted, name)(X)
+            # A search passes no metadata when it predicts, so its best estimator takes its place.
+            with config_context(enable_metadata_routing=True):
+                return getattr(make_pipeline(*steps), name)(X, sites=fold.test_sites)
+
+        outcome = ModelOutcome(decisions=[])
+        scores = call_method("predict")
+        if isinstance(self.target, ClassTarget):
+            outcome["predicted"] = np.searchsorted(self.target.classes, scores).tolist()
+            scores = np.eye(self.target.n_classes)[outcome["predicted"]]
+            if hasattr(fitted, "predict_proba"):
+                outcome["probabilities"] = (scores := call_method("predict_proba")).tolist()
+            if hasattr(fitted, "decision_function"):
+                scores = call_method("decision_function")
+        is_pairwise = getattr(steps[-1], "decision_function_shape", None) == "ovo"
+        # scikit-learn's pairwise values are positive for the pair's first class.
+        decisions = (
+            -scores if is_pairwise and scores.ndim == 2 else convert_to_pair_decisions(scores)
         )
-        return outcome, None
+        outcome["decisions"] = decisions.tolist()
+        if subsets := self.list_subsets(fitted):
+            outcome["features"] = subsets[0]
+        return outcome
+
+    def predict_by_size(self, fitted: Any, fold: Fold) -> list[ModelOutcome]:
+        """Return the outcomes of subsets by ascending size, if `fitted` has them."""
+        return []
+
+    def list_subsets(self, fitted: Any) -> list[list[int]]:
+        """Return the chosen subset, and then any of other sizes. Empty without a support mask."""
+        columns = np.arange(len(self.names)) if self.columns is None else self.columns
+        features = _find_selected_features(fitted, len(columns))
+        return [] if features is None else [columns[features].tolist()]
+
+    def _take_rows(self, rows: Indices) -> Any:
+        X = _safe_indexing(self._X, rows)
+        return X if self.columns is None else _safe_indexing(X, self.columns, axis=1)
 
 
 class SelectorAdapter(EstimatorAdapter):
-    """Evaluates an `RFESVM`, which can be cancelled within a fit and has its own baseline."""
-
-    subject = "Selection"
-    all_features_description = "the same SVM and preprocessing, without selection"
-    table: np.ndarray | pd.DataFrame
+    """Evaluates an `RFESVM` or `RFESVR`, which can be cancelled and has a model for each size."""
 
     def __init__(
-        self, selector: RFESVM, X: Any, y: np.ndarray, groups: Any, sites: Any, positive: Any
+        self, selector: BaseRFE, X: Any, y: Any, groups: Any, sites: Any, positive: Any
     ) -> None:
         cv = selector.cv
         if isinstance(cv, PredefinedSplit) or (np.iterable(cv) and not isinstance(cv, str)):
@@ -132,15 +174,14 @@ class SelectorAdapter(EstimatorAdapter):
                 "A cv of fixed splits cannot be nested: its indices refer to the whole table, not "
                 "to an outer training set. Use loo, kfold or a splitter."
             )
-        template = clone(selector)
-        if positive is not None:
-            template.set_params(positive=positive)
+        positive = getattr(selector, "positive", None) if positive is None else positive
+        self.target = _build_target(y, selector.task, positive)
+        template = clone(selector).set_params(**{} if positive is None else {"positive": positive})
         # Starting a fit validates the parameters and the data.
         probe = clone(template)
         probe.iter_fit(X, y, groups, sites=sites).close()
-        self.names = probe.feature_labels_.tolist()
-        self.positive_code = _find_positive_code(probe.positive_, probe.classes_)
-        columns = X.columns.tolist() if isinstance(X, pd.DataFrame) else self.names
+        self.names, values = probe.feature_labels_.tolist(), _convert_values(X)
+        columns = list(getattr(values, "columns", self.names))
         self.keep = find_columns("keep", selector.keep, columns).tolist()
         self.confounds = find_columns("confounds", selector.confounds, columns).tolist()
         self.estimator = template.set_params(keep=self.keep, confounds=self.confounds, n_jobs=1)
@@ -148,63 +189,103 @@ class SelectorAdapter(EstimatorAdapter):
         # The sigmoid kernel is not convex, so scikit-learn solves it and holds the GIL.
         if selector.kernel != "sigmoid":
             self.parallelism = load_backend(selector.backend, selector.backend_options).parallelism
-        self.imbalance_advice = "" if selector.class_weight else " class_weight=balanced may help."
-        values = X if isinstance(X, pd.DataFrame) else np.asarray(X)
-        self.table, self.selectable_mask = _settle_column_types(values, self.names)
+        if not getattr(selector, "class_weight", None):
+            self.imbalance_advice = " class_weight=balanced may help."
+        self.table, self.selectable_mask = _infer_column_types(values, self.names)
+        self._X = self.table
         self.selectable_mask[self.keep + self.confounds] = False
 
-    def evaluate_fold(
-        self, fold: Fold, check_cancelled: Callable[[], None]
-    ) -> tuple[ModelOutcome, ModelOutcome]:
-        """Return the outcomes of the selected subset and of all features."""
-        selector: RFESVM = clone(self.estimator)
+    def restrict(self, columns: Indices) -> Self:
+        restricted = super().restrict(columns)
+        keep, confounds = (
+            np.flatnonzero(np.isin(restricted.columns, indices)).tolist()
+            for indices in (self.keep, self.confounds)
+        )
+        size: Any = self.estimator.size
+        if not isinstance(size, str):
+            size = np.minimum(size, self.selectable_mask[columns].sum() + len(keep)).tolist()
+        parameters = {"keep": keep, "confounds": confounds, "size": size}
+        restricted.estimator = clone(self.estimator).set_params(**parameters)
+        return restricted
+
+    def fit(self, fold: Fold, check_cancelled: Callable[[], None]) -> BaseRFE:
+        selector: BaseRFE = clone(self.estimator)
+        X = self._take_rows(fold.train)
         rounds = selector.iter_fit(
-            take_rows(self.table, fold.train),
+            # An array is column-major, so that the fit need not copy it.
+            X := np.asfortranarray(X) if isinstance(X, np.ndarray) else X,
             fold.labels,
             fold.groups,
             on_progress=lambda fraction: check_cancelled(),
             sites=fold.train_sites,
+            outer_fold=True,
         )
         with closing(rounds):
             for _ in rounds:
                 check_cancelled()
-        X_test = take_rows(self.table, fold.test)
-        curve = selector.size_curve_
-        outcome = self._predict_fold(
-            selector.model_,
-            X_test,
-            fold,
-            ranking=selector.ranking_.tolist(),
-            size_curve=curve and SizeCurve(sizes=curve.sizes, scores=curve.scores),
-            notes=[note for note in selector.notes_ if not note.startswith(FEATURE_LIST_NOTES)],
+        return selector
+
+    def predict(self, fitted: BaseRFE, fold: Fold) -> ModelOutcome:
+        model, X = fitted.model_, self._take_rows(fold.test)
+        decisions = compute_decisions(model, X, fold.test_sites)
+        notes = [note for note in fitted.notes_ if note.kind != "features"]
+        outcome = ModelOutcome(
+            decisions=decisions.tolist(),
+            features=self.list_subsets(fitted)[0],
+            ranking=fitted.ranking_.tolist(),
+            notes=[[str(note), note.kind, note.redacted] for note in notes],
         )
-        return outcome, self._predict_fold(selector.full_model_, X_test, fold)
+        if (probabilities := compute_probabilities(model, decisions)) is not None:
+            outcome["probabilities"] = probabilities.tolist()
+        if curve := fitted.size_curve_:
+            outcome["size_curve"] = SizeCurve(sizes=curve.sizes, scores=curve.scores)
+        return outcome
 
-    def _predict_fold(self, model: Model, X_test: Any, fold: Fold, **details: Any) -> ModelOutcome:
-        decisions, calibration = model.pair_decisions(X_test, fold.test_sites), model.calibration
-        return ModelOutcome(
-            predict_by_vote(decisions, len(model.classes)).tolist(),
-            decisions.tolist(),
-            np.setdiff1d(model.positions, self.confounds).tolist(),
-            None if calibration is None else calibration.predict_proba(decisions).tolist(),
-            **details,
-        )
+    def predict_by_size(self, fitted: BaseRFE, fold: Fold) -> list[ModelOutcome]:
+        X, sites = self._take_rows(fold.test), fold.test_sites
+        return [
+            ModelOutcome(decisions=compute_decisions(model, X, sites).tolist(), size=size)
+            for size, model in fitted.fit_models_by_size().items()
+        ]
 
-
-def take_rows(table: np.ndarray | pd.DataFrame, rows: Indices) -> np.ndarray | pd.DataFrame:
-    """Return `rows` of `table`. An array is column-major, so that a fit need not copy it."""
-    return table.iloc[rows] if isinstance(table, pd.DataFrame) else np.asfortranarray(table[rows])
-
-
-def convert_to_pair_decisions(scores: Floats) -> Floats:
-    """Return (samples, class pairs) decision values for one score per sample or per class."""
-    if scores.ndim == 1:
-        return scores[:, None]
-    first, second = np.transpose(list_class_pairs(scores.shape[1]))
-    return scores[:, second] - scores[:, first]
+    def list_subsets(self, fitted: BaseRFE) -> list[list[int]]:
+        columns = np.arange(len(self.names)) if self.columns is None else self.columns
+        *subsets, _ = fitted.support_, *fitted.subsets_by_size_.values()
+        return [columns[subset].tolist() for subset in subsets]
 
 
-def _settle_column_types(
+def compute_decisions(model: Model, X: Any, sites: Any) -> Floats:
+    """Return the decision values, with a continuous outcome in the label's unit."""
+    return scale_decisions(model.target, model.compute_decisions(X, sites))
+
+
+def scale_decisions(target: Target, decisions: Floats) -> Floats:
+    """Convert the solver's decision values of a continuous outcome to the label's unit."""
+    return decisions if isinstance(target, ClassTarget) else target.decode_labels(decisions)
+
+
+def compute_probabilities(model: Model, decisions: Floats) -> Floats | None:
+    """Return the class probabilities, if `model` has them."""
+    calibration = model.calibration
+    return calibration.predict_proba(decisions) if isinstance(calibration, Calibration) else None
+
+
+def _build_target(y: Any, task: TaskName, positive: Any) -> Target:
+    labels = np.asarray(y).ravel()
+    target = build_training_target(labels, None, task)[0]
+    if isinstance(target, ClassTarget):
+        return replace(target, positive=find_positive_class(positive, target.classes))
+    if positive is not None:
+        raise InputError(f"positive applies only to classes; got {positive!r} for regression.")
+    return encode_labels(labels, task)
+
+
+def _convert_values(X: Any) -> np.ndarray | pd.DataFrame:
+    X = convert_data_frame(X)
+    return X if isinstance(X, pd.DataFrame) else np.asarray(X)
+
+
+def _infer_column_types(
     X: np.ndarray | pd.DataFrame, names: list[str]
 ) -> tuple[np.ndarray | pd.DataFrame, Mask]:
     """Return `X` as floats and categoricals, and which of its columns vary."""
@@ -222,27 +303,23 @@ def _settle_column_types(
     return frame, varies
 
 
-def _find_positive_code(positive: Any, classes: np.ndarray) -> int | None:
-    if len(classes) == 2:
-        label = get_default_positive_class(classes.tolist()) if positive is None else positive
-        return find_class("positive", label, classes)
-    if positive is not None:
-        raise InputError(f"positive needs 2 classes; got {len(classes)}.")
-    return None
+def _list_parts(estimator: Any) -> list[Any]:
+    """Return the estimator and the values of its parameters at any depth, splitters included."""
+    parts = [estimator, *estimator.get_params().values()]
+    return [part for part in parts if not isinstance(part, type)]
 
 
-def _list_fit_keys(estimator: Any, name: str) -> list[str]:
-    """Return the `fit` keywords that deliver the metadata `name` to every part that takes it."""
-    if isinstance(estimator, Pipeline):
-        return [
-            f"{step_name}__{key}"
-            for step_name, step in estimator.steps
-            for key in _list_fit_keys(step, name)
-        ]
-    splitter_needs_it = get_routing_for_object(getattr(estimator, "cv", None)).consumes(
-        "split", [name]
-    )
-    return [name] if has_fit_parameter(estimator, name) or splitter_needs_it else []
+def _request_metadata(estimator: Any, name: str) -> bool:
+    """Request `name` for each `fit` that takes it. Return whether any part will receive it."""
+    is_consumed = False
+    with config_context(enable_metadata_routing=True):
+        for part in _list_parts(estimator):
+            if hasattr(part, "set_fit_request") and has_fit_parameter(part, name):
+                part.set_fit_request(**{name: True})
+                is_consumed = True
+            elif hasattr(part, "get_n_splits"):
+                is_consumed |= bool(get_routing_for_object(part).consumes("split", [name]))
+    return is_consumed
 
 
 def _iter_fitted_steps(fitted: Any) -> Iterator[Any]:
@@ -255,11 +332,6 @@ def _iter_fitted_steps(fitted: Any) -> Iterator[Any]:
         yield from _iter_fitted_steps(fitted.best_estimator_)
     else:
         yield fitted
-
-
-def _has_pairwise_decisions(fitted: Any) -> bool:
-    *_, classifier = _iter_fitted_steps(fitted)
-    return getattr(classifier, "decision_function_shape", None) == "ovo"
 
 
 def _find_selected_features(fitted: Any, n_features: int) -> Indices | None:

@@ -3,24 +3,28 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from rfesvm.core.arrays import Indices
-from rfesvm.core.one_vs_one import predict_by_vote
+from rfesvm.core.target import ClassTarget
 from rfesvm.errors import InputError
+from rfesvm.evaluation.adapters import compute_decisions, compute_probabilities
 from rfesvm.evaluation.results import Performance
 from rfesvm.evaluation.scoring.intervals import encode_units
-from rfesvm.evaluation.scoring.performance import compute_performance
-from rfesvm.evaluation.scoring.predictions import Predictions
+from rfesvm.evaluation.scoring.performance import (
+    build_predictions,
+    compute_performance,
+    encode_labels,
+)
+from rfesvm.formatting import format_quoted_list
 from rfesvm.model import Model
-from rfesvm.preprocessing import get_default_positive_class
+from rfesvm.preprocessing.table import convert_data_frame
+from rfesvm.selection.validation import find_positive_class
 from rfesvm.similarity import find_duplicate_groups, merge_groups
 
 
 def evaluate_cohort(
     model: Model,
-    X: pd.DataFrame | np.ndarray,
+    X: Any,
     y: ArrayLike,
     groups: ArrayLike | None = None,
     positive: Any = None,
@@ -35,7 +39,7 @@ def evaluate_cohort(
     X : DataFrame or ndarray of shape (n_samples, n_features)
         The cohort's features.
     y : array-like of shape (n_samples,)
-        The true labels. Each must be one of the model's classes.
+        The true labels: the model's classes, or numbers for regression.
     groups : array-like of shape (n_samples,), default=None
         The subject of each sample.
     positive : label, default=None
@@ -47,42 +51,37 @@ def evaluate_cohort(
     -------
     Performance
         The metrics with their 95% confidence intervals. Those that the cohort cannot define are
-        None: a cohort of patients only has no specificity and no AUC.
+        None: a cohort of patients only has no specificity and no AUC. R² is relative to the
+        cohort's own mean.
     """
-    classes = model.classes.tolist()
-    codes = _encode_labels(y, classes)
-    if not len(codes) or len(codes) != len(X):
-        raise InputError(f"The cohort has {len(X)} samples and {len(codes)} labels.")
-    positive_code = None
-    if len(classes) == 2:
-        positive = get_default_positive_class(classes) if positive is None else positive
-        positive_code = int(_encode_labels([positive], classes)[0])
+    X, labels = convert_data_frame(X), np.asarray(y)
+    if not len(labels) or len(labels) != len(X):
+        raise InputError(f"The cohort has {len(X)} samples and {len(labels)} labels.")
+    target = (
+        _encode_classes(labels, model.classes, positive)
+        if isinstance(model.target, ClassTarget)
+        else encode_labels(labels, model.task)
+    )
     sites = None if sites is None else np.asarray(sites)
-    subjects = encode_units(groups, len(codes))
-    decisions = model.pair_decisions(X, sites)
-    calibration = model.calibration
-    predictions = Predictions(
-        classes=model.classes,
-        rows=np.arange(len(codes)),
-        units=merge_groups(subjects, find_duplicate_groups(X, codes)),
-        codes=codes,
-        predicted=predict_by_vote(decisions, len(classes)),
+    subjects = encode_units(groups, len(labels))
+    decisions = compute_decisions(model, X, sites)
+    predictions = build_predictions(
+        target,
         decisions=decisions,
-        folds=np.zeros_like(codes),
-        repeats=np.zeros_like(codes),
-        probabilities=None if calibration is None else calibration.predict_proba(decisions),
+        units=merge_groups(subjects, find_duplicate_groups(X, target.strata)),
+        probabilities=compute_probabilities(model, decisions),
     )
     method = "The probabilities are the saved model's, calibrated for the training prevalence."
-    return compute_performance(predictions, positive_code, subjects, sites, method)
+    return compute_performance(predictions, subjects, sites, method)
 
 
-def _encode_labels(labels: ArrayLike, classes: list[Any]) -> Indices:
-    """Return each label's index in `classes`."""
-    codes = {label: code for code, label in enumerate(classes)}
-    try:
-        return np.array([codes[label] for label in np.asarray(labels).tolist()], dtype=np.intp)
-    except KeyError as error:
+def _encode_classes(labels: np.ndarray, classes: np.ndarray, positive: Any) -> ClassTarget:
+    codes = {label: code for code, label in enumerate(classes.tolist())}
+    if unknown := [label for label in dict.fromkeys(labels.tolist()) if label not in codes]:
         raise InputError(
-            f"The model does not know the class {error.args[0]!r}. "
-            f"Its classes are {', '.join(map(repr, classes))}."
-        ) from None
+            f"The model does not know the class {format_quoted_list(unknown, 'or')}. "
+            f"Its classes are {format_quoted_list(codes)}."
+        )
+    y = np.array([codes[label] for label in labels.tolist()], dtype=np.intp)
+    positive_code = find_positive_class(positive, classes) if len(classes) == 2 else None
+    return ClassTarget(y, classes, positive_code)

@@ -1,37 +1,41 @@
-"""Combine the outcomes of the outer folds into an `Estimate`."""
+"""Combine the outcomes of the jobs into an `Estimate`."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import balanced_accuracy_score
 
 from rfesvm.calibration import Calibration
-from rfesvm.core.arrays import Floats, Mask
-from rfesvm.evaluation.adapters import EstimatorAdapter
-from rfesvm.evaluation.baselines import BASELINES
-from rfesvm.evaluation.outcomes import FoldOutcome, ModelOutcome
+from rfesvm.core.target import ClassTarget
+from rfesvm.evaluation.adapters import EstimatorAdapter, ModelOutcome
+from rfesvm.evaluation.baselines import BASELINE_LABELS, BASELINES
+from rfesvm.evaluation.jobs import JobOutcome, pool_outcomes
 from rfesvm.evaluation.resampling import OuterResampling
 from rfesvm.evaluation.results import (
     DUPLICATE_COLUMN,
-    BaselineScores,
-    ConfoundEffect,
+    Effect,
     Estimate,
+    ModelScores,
+    Outcome,
     PermutationTest,
+    compare_with_chance,
 )
 from rfesvm.evaluation.scoring.confounding import assess_confound_effect
-from rfesvm.evaluation.scoring.intervals import (
-    CROSS_VALIDATION_INFLATION,
-    encode_units,
-    estimate_difference,
-)
-from rfesvm.evaluation.scoring.performance import compute_performance, estimate_metrics
+from rfesvm.evaluation.scoring.intervals import encode_units
+from rfesvm.evaluation.scoring.performance import compute_performance
 from rfesvm.evaluation.scoring.predictions import Predictions
-from rfesvm.evaluation.verdict import build_verdict
+from rfesvm.evaluation.stability import (
+    STABILITY_METHOD,
+    compute_stability,
+    estimate_noise_frequency,
+)
+from rfesvm.formatting import format_count, format_list
 from rfesvm.metrics.metric import TIE_TOLERANCE
-from rfesvm.model import get_decision_column_names, get_probability_column_names
+from rfesvm.model import get_probability_column_names, tabulate_decisions
+from rfesvm.notes import Note, Public
 from rfesvm.preprocessing.encoding import Encoding
 from rfesvm.preprocessing.table import convert_to_table
 
@@ -42,60 +46,44 @@ CROSS_FITTED_PROBABILITIES = (
     "The probabilities of each outer fold were calibrated on the held-out decision values of the "
     "other outer folds."
 )
+_VERBS = {"better": "beat", "inconclusive": "did not clearly beat", "worse": "did worse than"}
 
 
 def combine_outcomes(
     adapter: EstimatorAdapter,
     resampling: OuterResampling,
-    folds: Sequence[FoldOutcome],
-    null_scores: list[float],
-    notes: list[str],
+    outcomes: Sequence[JobOutcome],
+    notes: list[Note],
 ) -> Estimate:
-    """Return the estimate. `folds` is in the order of `resampling.splits`."""
-    metadata, models = resampling.metadata, [fold.model for fold in folds]
-    predictions, probability_method = _pool_predictions(resampling, models), OWN_PROBABILITIES
-    if predictions.probabilities is None:
-        predictions = replace(predictions, probabilities=_cross_fit_probabilities(predictions))
+    """Return the estimate. The `outcomes` of each kind are in the order of their jobs."""
+    metadata, folds = resampling.metadata, [item for item in outcomes if item.kind == "fold"]
+    models, n_samples = [fold.model for fold in folds], metadata.n_samples
+    predictions, probability_method = _pool_folds(resampling, models), OWN_PROBABILITIES
+    if predictions.probabilities is None and isinstance(predictions.target, ClassTarget):
+        predictions = _cross_fit_probabilities(predictions)
         probability_method = CROSS_FITTED_PROBABILITIES
-    subjects = (
-        None if metadata.groups is None else encode_units(metadata.groups, len(metadata.codes))
-    )
-    performance = compute_performance(
-        predictions, adapter.positive_code, subjects, metadata.sites, probability_method
-    )
-    assert performance.balanced_accuracy is not None
-    interval = list(performance.intervals["balanced_accuracy"])
-    baselines = _score_baselines(adapter, resampling, folds, predictions)
+    subjects = None if metadata.groups is None else encode_units(metadata.groups, n_samples)
+    performance = compute_performance(predictions, subjects, metadata.sites, probability_method)
+    comparisons = _compare_models(resampling, folds, predictions)
     confound_effect = _assess_confounds(adapter, predictions)
-    subsets = [model.features for model in models if model.features is not None]
-    verdict = build_verdict(
-        performance.balanced_accuracy,
-        interval,
-        baselines,
-        performance.site_effect,
-        confound_effect,
-        adapter.subject,
-        has_selection=bool(subsets),
-    )
-    counts = np.zeros(len(adapter.names))
-    for subset in subsets:
-        counts[subset] += 1
-    frequencies = counts / max(len(subsets), 1)
-    selected = np.argsort(-frequencies, kind="stable")[: np.count_nonzero(frequencies)]
-    rankings = [model.ranking for model in models if model.ranking is not None]
+    effects = {"the site": performance.site_effect, "the confounds": confound_effect}
+    causes = format_list(name for name, item in effects.items() if item and item["explains_score"])
+    chance = predictions.chance
+    outcome = compare_with_chance(performance.score, performance.interval, chance, bool(causes))
+    caveat = f"not credited to the features: {causes} can explain it"
+    subject = "The selected features" if "features" in models[0] else "The model"
+    null_scores = [item.score for item in outcomes if item.kind == "permutation"]
+    halves = [item.subsets for item in outcomes if item.kind == "half"]
     return Estimate(
-        **{item.name: getattr(performance, item.name) for item in fields(performance)},
-        interval=interval,
-        auc_method=AUC_METHOD,
-        baselines=baselines,
+        **vars(performance),
+        **comparisons,
+        **_summarize_selection(adapter, resampling, models, halves),
+        chance=chance,
+        auc_method=AUC_METHOD if "roc_auc" in performance.scores else "",
         confound_effect=confound_effect,
-        features_beat_chance=verdict.features_beat_chance,
-        caveat=verdict.caveat,
-        verdict=verdict.text,
-        selection_frequency={adapter.names[index]: float(frequencies[index]) for index in selected},
-        stability=compute_stability(frequencies[adapter.selectable_mask], len(subsets)),
-        subset_sizes=[len(subset) for subset in subsets],
-        size_curves=[model.size_curve for model in models if model.size_curve],
+        features_beat_chance=outcome == "better",
+        caveat=caveat if outcome == "confounded" else None,
+        verdict=describe_verdict(subject, outcome, causes, comparisons["baselines"]),
         scheme=resampling.scheme,
         n_folds=len(resampling.repeats[0]),
         n_repeats=len(resampling.repeats),
@@ -104,157 +92,188 @@ def combine_outcomes(
         permutation=run_permutation_test(predictions, null_scores) if null_scores else None,
         notes=[*resampling.list_notes(), *notes, *_list_fold_notes(adapter, models, predictions)],
         predictions=_tabulate_predictions(resampling, predictions),
-        mean_ranks=pd.Series(np.mean(rankings, axis=0), adapter.names) if rankings else None,
     )
 
 
-def compute_stability(frequencies: Floats, n_subsets: int) -> float | None:
-    """Return Nogueira's index, from the fraction of the subsets that holds each feature.
+def describe_verdict(
+    subject: str, outcome: Outcome, causes: str, baselines: Mapping[str, ModelScores]
+) -> str:
+    """Return one sentence. The first of `baselines` is the null model."""
+    if outcome == "confounded":
+        return f"This score is no evidence of a signal in the features: {causes} can explain it."
+    null_model, *others = baselines.values()
+    opening = f"{subject} {_VERBS.get(outcome, 'did not beat')} guessing {null_model['label']}"
+    clauses = [
+        f"{verb} {format_list(labels, 'or' if name == 'inconclusive' else 'and')}"
+        for name, verb in _VERBS.items()
+        if (labels := [item["label"] for item in others if item["outcome"] == name])
+    ]
+    # A comparison with other methods means little for a model that is not known to beat chance.
+    is_compared = clauses and outcome == "better"
+    return f"{opening}, and {format_list(clauses)}." if is_compared else f"{opening}."
 
-    It is 1 for identical subsets and about 0 for random ones. It is undefined (None) for fewer
-    than two subsets, and when every subset is empty or every subset is full.
-    """
-    if n_subsets < 2 or not frequencies.any() or frequencies.min() == 1:
-        return None
-    variance = n_subsets / (n_subsets - 1) * np.mean(frequencies * (1 - frequencies))
-    return float(1 - variance / (frequencies.mean() * (1 - frequencies.mean())))
 
-
-def run_permutation_test(predictions: Predictions, null_scores: list[float]) -> PermutationTest:
+def run_permutation_test(
+    predictions: Predictions[Any], null_scores: list[float]
+) -> PermutationTest:
     """Count the first repeat as one more permutation, which makes the p-value exact."""
-    first = predictions.select(predictions.repeats == 0)
-    observed = float(balanced_accuracy_score(first.codes, first.predicted))
+    observed = predictions.select(predictions.repeats == 0).compute_score()
     n_as_good = sum(score >= observed - TIE_TOLERANCE for score in null_scores)
     p_value = (1 + n_as_good) / (1 + len(null_scores))
     return PermutationTest(p_value=p_value, observed=observed, null=null_scores)
 
 
-def _pool_predictions(resampling: OuterResampling, models: Sequence[ModelOutcome]) -> Predictions:
-    metadata, sizes = resampling.metadata, [len(split.test) for split in resampling.splits]
-    rows = np.concatenate([split.test for split in resampling.splits])
-    indices = [
-        (repeat, fold)
-        for repeat, splits in enumerate(resampling.repeats)
-        for fold in range(len(splits))
-    ]
-    repeats, folds = np.repeat(indices, sizes, axis=0).T
-    n_excluded = sum(len(split.excluded) for split in resampling.splits)
-    probabilities = [model.probabilities for model in models if model.probabilities is not None]
-    return Predictions(
-        classes=metadata.classes,
-        rows=rows,
-        units=metadata.units[rows],
-        codes=metadata.codes[rows],
-        predicted=np.concatenate([model.predicted for model in models]),
-        decisions=np.concatenate([model.decisions for model in models]),
-        folds=folds,
-        repeats=repeats,
-        probabilities=np.concatenate(probabilities) if len(probabilities) == len(models) else None,
-        training_fraction=1 - n_excluded / len(sizes) / len(metadata.codes),
-    )
+def _pool_folds(resampling: OuterResampling, models: list[ModelOutcome]) -> Predictions[Any]:
+    holds_out_sites = resampling.scheme == "site"
+    return pool_outcomes(resampling.metadata, resampling.repeats, models, holds_out_sites)
 
 
-def _cross_fit_probabilities(predictions: Predictions) -> Floats | None:
-    """Calibrate each fold on the others. Return None if the others lack a class."""
+def _cross_fit_probabilities(predictions: Predictions[ClassTarget]) -> Predictions[ClassTarget]:
+    """Calibrate each fold on the others. There are no probabilities if those lack a class."""
     # A unit belongs to the fold that first tested it, so no repeat calibrates it on its own label.
     first_folds = pd.Series(predictions.folds).groupby(predictions.units).transform("first")
-    blocks = first_folds.to_numpy() % MAX_CALIBRATION_FOLDS
-    probabilities = np.empty((len(blocks), predictions.n_classes))
-    for block in np.unique(blocks):
-        is_held_out: Mask = blocks == block
-        others = predictions.select(~is_held_out)
-        if len(np.unique(others.codes)) < predictions.n_classes:
-            return None
-        calibration = Calibration.fit(
-            others.decisions, others.codes, others.n_classes, others.units
+    folds, n_classes = first_folds.to_numpy() % MAX_CALIBRATION_FOLDS, predictions.target.n_classes
+    probabilities = np.empty((len(folds), n_classes))
+    for fold in np.unique(folds):
+        others = predictions.select(folds != fold)
+        if not others.target.class_counts.all():
+            return predictions
+        fit = Calibration.fit(others.decisions, others.target.y, n_classes, others.units)
+        probabilities[folds == fold] = fit.predict_proba(predictions.decisions[folds == fold])
+    return replace(predictions, probabilities=probabilities)
+
+
+def _compare_models(
+    resampling: OuterResampling, folds: Sequence[JobOutcome], predictions: Predictions[Any]
+) -> dict[str, Any]:
+    """Return the fields `baselines`, `by_size` and `by_block`."""
+    task, y = predictions.task, resampling.metadata.target.y
+    subsets = [fold.model.get("features") for fold in folds]
+
+    def score_model(models: list[ModelOutcome], label: str, description: str) -> ModelScores:
+        other = _pool_folds(resampling, models)
+        estimates = other.estimate_metrics()
+        difference, (low, high) = predictions.estimate_difference(other)
+        sizes = [model.get("size", len(model.get("features", ()))) for model in models]
+        overlaps = [
+            # Subsets of different sizes from one fit are nested.
+            np.isin(subset, model["features"]).mean() if "features" in model else size / len(subset)
+            for subset, model, size in zip(subsets, models, sizes, strict=True)
+            if subset
+        ]
+        return {
+            **{name: estimates.get(name, [None])[0] for name in task.metric_labels},
+            "label": label,
+            "description": description,
+            "interval": list(estimates[task.primary_metric][1]),
+            "difference": difference,
+            "difference_interval": [low, high],
+            "outcome": "better" if low > 0 else "worse" if high < 0 else "inconclusive",
+            "size": float(np.median(sizes)),
+            "overlap": float(np.minimum(overlaps, 1).mean()) if overlaps else None,
+        }
+
+    means = [np.delete(y, split.excluded).mean() for split in resampling.splits]
+    training_means = np.repeat(means, [len(split.test) for split in resampling.splits])
+    null_scores = predictions.score_null_model(training_means)
+    baselines = {task.null_model: {**null_scores, "label": task.null_label}}
+    for name in folds[0].baselines:
+        description = BASELINES[task.name][name][0]
+        if name == "all_features" and folds[0].by_size:
+            description = "the same SVM and preprocessing, without selection"
+        models = [fold.baselines[name] for fold in folds]
+        baselines[name] = score_model(models, BASELINE_LABELS[name], description)
+    by_size = []
+    # A fold has fewer features in all if one is constant in its training set.
+    for size in max([model["size"] for model in fold.by_size] for fold in folds):
+        models = [[item for item in fold.by_size if item["size"] <= size][-1] for fold in folds]
+        label = format_count(size, "feature")
+        by_size.append(score_model(models, label, f"the selection at {label}") | {"size": size})
+    by_block = {
+        name: score_model(
+            [fold.by_block[name] for fold in folds],
+            f"{name} alone",
+            f"the same procedure on the features of {name} alone",
         )
-        probabilities[is_held_out] = calibration.predict_proba(predictions.decisions[is_held_out])
-    return probabilities
+        for name in folds[0].by_block
+    }
+    return {"baselines": baselines, "by_size": by_size, "by_block": by_block}
 
 
-def _score_baselines(
+def _summarize_selection(
     adapter: EstimatorAdapter,
     resampling: OuterResampling,
-    folds: Sequence[FoldOutcome],
-    predictions: Predictions,
-) -> dict[str, BaselineScores]:
-    samples = predictions.samples
-    # Each fold's own majority class would score below chance when the classes are nearly even.
-    scores = {
-        "majority": BaselineScores(
-            balanced_accuracy=1 / predictions.n_classes,
-            accuracy=float(np.bincount(samples.codes).max() / len(samples.codes)),
-            label="the majority class",
-        )
+    models: Sequence[ModelOutcome],
+    halves: Sequence[Sequence[list[int]]],
+) -> dict[str, Any]:
+    """Return the fields that describe the folds' subsets."""
+    subsets = [model["features"] for model in models if "features" in model]
+    rankings = [model["ranking"] for model in models if "ranking" in model]
+    counts, is_selectable = np.zeros(len(adapter.names)), adapter.selectable_mask
+    for subset in subsets:
+        counts[subset] += 1
+    selected = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+    stability = noise_frequency = None
+    if subsets:
+        sizes = [is_selectable[subset].sum() for subset in subsets]
+        stability = compute_stability(halves, is_selectable, float(np.median(sizes)))
+        shape = resampling.metadata.n_samples, int(is_selectable.sum())
+        noise_frequency = estimate_noise_frequency(resampling.splits, *shape, np.mean(sizes))
+    return {
+        "selection_frequency": {
+            adapter.names[index]: float(counts[index] / len(subsets)) for index in selected
+        },
+        "noise_frequency": noise_frequency,
+        "stability": stability,
+        "stability_method": "" if stability is None else STABILITY_METHOD,
+        "subset_sizes": [len(subset) for subset in subsets],
+        "size_curves": [model["size_curve"] for model in models if "size_curve" in model],
+        "mean_ranks": pd.Series(np.mean(rankings, axis=0), adapter.names) if rankings else None,
     }
-    for name in folds[0].baselines:
-        models = [fold.baselines[name] for fold in folds]
-        pooled = _pool_predictions(resampling, models)
-        estimates = estimate_metrics(pooled, None)
-        difference, (low, high) = estimate_difference(
-            samples.correct - pooled.samples.correct, samples.codes, samples.units
-        )
-        overlaps = [
-            np.isin(fold.model.features, model.features or []).mean()
-            for fold, model in zip(folds, models, strict=True)
-            if fold.model.features
-        ]
-        scores[name] = BaselineScores(
-            balanced_accuracy=estimates["balanced_accuracy"][0],
-            accuracy=estimates["accuracy"][0],
-            label=BASELINES[name].label,
-            description=(
-                adapter.all_features_description
-                if name == "all_features"
-                else BASELINES[name].description
-            ),
-            interval=list(estimates["balanced_accuracy"][1]),
-            roc_auc=estimates["roc_auc"][0],
-            difference=difference,
-            difference_interval=[low, high],
-            outcome="better" if low > 0 else "worse" if high < 0 else "inconclusive",
-            size=float(np.median([len(model.features or []) for model in models])),
-            overlap=float(np.mean(overlaps)) if overlaps else None,
-        )
-    return scores
 
 
-def _assess_confounds(adapter: EstimatorAdapter, predictions: Predictions) -> ConfoundEffect | None:
-    if not adapter.confounds or adapter.table is None:
+def _assess_confounds(adapter: EstimatorAdapter, predictions: Predictions[Any]) -> Effect | None:
+    if not adapter.confounds:
         return None
     names = [adapter.names[index] for index in adapter.confounds]
     table = convert_to_table(adapter.table.take(adapter.confounds, axis=1), names)
-    encoded = Encoding.fit(table).transform(table).T
-    return assess_confound_effect(predictions.samples, encoded, CROSS_VALIDATION_INFLATION)
+    return assess_confound_effect(predictions, Encoding.fit(table).transform(table).T)
 
 
 def _list_fold_notes(
-    adapter: EstimatorAdapter, models: Sequence[ModelOutcome], predictions: Predictions
-) -> list[str]:
+    adapter: EstimatorAdapter, models: Sequence[ModelOutcome], predictions: Predictions[Any]
+) -> list[Note]:
+    counts = Counter(Note.restore(*note) for model in models for note in model.get("notes", ()))
+    template = "In {count} of {total} outer folds: {note}"
     notes = [
-        f"In {count} of {len(models)} outer folds: {note}"
-        for note, count in Counter(note for model in models for note in model.notes).items()
+        Note(template, note.kind, count=count, total=len(models), note=note)
+        for note, count in counts.items()
         if 2 * count >= len(models)
     ]
-    return notes + [
-        f"No outer fold ever predicted the class {label!r}.{adapter.imbalance_advice}"
-        for label in np.delete(predictions.classes, predictions.predicted).tolist()
-    ]
+    if isinstance(predictions.target, ClassTarget):
+        template = "No outer fold ever predicted the class {label}.{advice}"
+        notes += [
+            Note(template, label=Public(repr(label)), advice=Public(adapter.imbalance_advice))
+            for label in np.delete(predictions.target.classes, predictions.predicted).tolist()
+        ]
+    return notes
 
 
-def _tabulate_predictions(resampling: OuterResampling, predictions: Predictions) -> pd.DataFrame:
-    classes, duplicates = predictions.classes, resampling.metadata.duplicates
+def _tabulate_predictions(
+    resampling: OuterResampling, predictions: Predictions[Any]
+) -> pd.DataFrame:
+    target, duplicates = predictions.target, resampling.metadata.duplicates
     columns = {
         "row": predictions.rows,
         "repeat": predictions.repeats,
         "fold": predictions.folds,
-        "label": classes[predictions.codes],
-        "prediction": classes[predictions.predicted],
-        **dict(zip(get_decision_column_names(classes), predictions.decisions.T, strict=True)),
+        "label": target.labels,
+        **tabulate_decisions(target, predictions.decisions),
     }
+    columns["prediction"] = target.decode_labels(predictions.predicted)
     if predictions.probabilities is not None:
-        names = get_probability_column_names(classes)
-        columns |= dict(zip(names, predictions.probabilities.T, strict=True))
+        names = get_probability_column_names(target.classes)
+        columns.update(zip(names, predictions.probabilities.T, strict=True))
     if duplicates is not None:
         columns[DUPLICATE_COLUMN] = duplicates[predictions.rows]
     return pd.DataFrame(columns).sort_values(["repeat", "row"], ignore_index=True)

@@ -1,32 +1,43 @@
 """The nested estimate: the whole fit, repeated inside each outer training set."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_random_state
+from joblib import effective_n_jobs
 from threadpoolctl import threadpool_limits
 
+from rfesvm.core.folds import draw_seed
 from rfesvm.errors import InputError
 from rfesvm.evaluation.adapters import EstimatorAdapter, SelectorAdapter
-from rfesvm.evaluation.baselines import Baseline, make_baseline
-from rfesvm.evaluation.concurrency import count_concurrent_folds
+from rfesvm.evaluation.baselines import ignore_convergence_warnings
 from rfesvm.evaluation.estimate import combine_outcomes
-from rfesvm.evaluation.outcomes import FoldOutcome, PermutationOutcome, TaskOutcome
+from rfesvm.evaluation.jobs import Job, JobOutcome, JobRunner
 from rfesvm.evaluation.resampling import OuterResampling
 from rfesvm.evaluation.results import Estimate
 from rfesvm.evaluation.splits import SampleMetadata
-from rfesvm.evaluation.tasks import Task, TaskRunner
-from rfesvm.parallel import run_jobs
-from rfesvm.selector import RFESVM
-from rfesvm.settings.constraints import is_integer
+from rfesvm.evaluation.task import get_task
+from rfesvm.notes import Note
+from rfesvm.parallel import is_on_cluster, run_jobs
+from rfesvm.preprocessing.table import convert_data_frame
+from rfesvm.selection.validation import find_columns
+from rfesvm.selector import BaseRFE
 from rfesvm.settings.declaration import validate_settings
 from rfesvm.settings.evaluation import BASELINE_NAMES, EvaluationSettings
 from rfesvm.similarity import find_duplicate_groups
 
 DEFAULT_SETTINGS = EvaluationSettings()
+
+# For all concurrent folds together. It keeps the command below 1.5 GB on 500 × 20,000 values.
+MEMORY_BUDGET_BYTES = 700_000_000
+MIN_CONCURRENT_FOLDS = 2
+# A fold holds the scaled columns, the scaler's sorted values, and an inner fold with its subsets.
+TABLE_COPIES_PER_FOLD = 4
+# The rows of n_samples values in the solver's caches, for a linear kernel and many samples.
+MAX_SOLVER_ROWS = 1500
 
 
 def nested_estimate(
@@ -39,7 +50,8 @@ def nested_estimate(
     folds: Any = DEFAULT_SETTINGS.folds,
     repeats: int = DEFAULT_SETTINGS.repeats,
     permutations: int = DEFAULT_SETTINGS.permutations,
-    baselines: Sequence[str] = DEFAULT_SETTINGS.baselines,
+    baselines: Sequence[str] | None = DEFAULT_SETTINGS.baselines,
+    blocks: Mapping[str, Sequence[Any]] | None = None,
     positive: Any = None,
     random_state: int | np.random.RandomState | None = 0,
     n_jobs: int | None = None,
@@ -52,8 +64,9 @@ def nested_estimate(
     Parameters
     ----------
     selector : estimator
-        An `RFESVM`, or any scikit-learn classifier or ``Pipeline``. It is not modified. Selection
-        frequency and stability are reported if it, or one of its steps, has ``get_support``.
+        An `RFESVM`, an `RFESVR`, or any scikit-learn classifier, regressor or ``Pipeline``. It is
+        not modified. Selection frequency and stability are reported if it, or one of its steps,
+        has ``get_support``.
     X : array-like or DataFrame of shape (n_samples, n_features)
         The features, in any form that `selector` takes.
     y : array-like of shape (n_samples,)
@@ -70,16 +83,18 @@ def nested_estimate(
         The number of passes over the data, each with different folds. It needs an int `folds`.
     permutations : int, default=0
         The number of reruns on permuted labels, for a p-value.
-    baselines : sequence of str, default=("all_features", "lasso")
-        The models to compare on the same folds, from "all_features", "lasso", "anova",
+    baselines : sequence of str, default=None
+        The models to compare on the same folds, from "all_features", "lasso", "ridge", "anova",
         "extra_trees" and "covariates". The last runs whenever `selector` has kept features or
-        confounds.
+        confounds. None is the first two, and for regression the first three.
+    blocks : mapping of str to sequence, default=None
+        The column names or indices of each block. `selector` is also evaluated on each alone.
     positive : label, default=None
         The positive one of two classes. None takes the selector's, or chooses as `RFESVM` does.
     random_state : int, RandomState or None, default=0
         Seeds the outer folds, the permutations and the baselines.
     n_jobs : int, default=None
-        The number of folds to fit in parallel. None takes an `RFESVM`'s own `n_jobs`. With -1, a
+        The number of folds to fit in parallel. None takes the selector's own `n_jobs`. With -1, a
         large table uses fewer than all cores, to save memory. The result does not depend on it.
 
     Returns
@@ -99,6 +114,7 @@ def nested_estimate(
         groups,
         sites=sites,
         settings=EvaluationSettings(folds, repeats, permutations, baselines),
+        blocks=blocks,
         positive=positive,
         random_state=random_state,
     )
@@ -109,7 +125,8 @@ def nested_estimate(
 class NestedCrossValidation:
     """`nested_estimate` in steps, for progress and resuming. The constructor validates the input.
 
-    A task is an outer fold or a permutation. `n_searches` counts the fits of all `n_tasks` tasks.
+    A job is an outer fold, a half of the samples or a permutation. `n_searches` counts the fits of
+    all jobs.
     """
 
     def __init__(
@@ -121,89 +138,94 @@ class NestedCrossValidation:
         *,
         sites: Any = None,
         settings: EvaluationSettings = DEFAULT_SETTINGS,
+        blocks: Mapping[str, Sequence[Any]] | None = None,
         positive: Any = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         validate_settings(settings)
-        seed, labels = _draw_seed(random_state), np.asarray(y).ravel()
+        self._seed = draw_seed(random_state)
         self._adapter = adapter = (
             SelectorAdapter(selector, X, y, groups, sites, positive)
-            if isinstance(selector, RFESVM)
-            else EstimatorAdapter(selector, X, labels, positive)
+            if isinstance(selector, BaseRFE)
+            else EstimatorAdapter(selector, X, y, positive)
         )
-        duplicates = None if adapter.table is None else find_duplicate_groups(adapter.table, labels)
-        metadata = SampleMetadata.from_arrays(labels, groups, duplicates, sites)
-        self._resampling = OuterResampling(metadata, settings, seed, X)
+        target, table = adapter.target, adapter.table
+        duplicates = None if table is None else find_duplicate_groups(table, target.strata)
+        metadata = SampleMetadata.from_arrays(target, groups, duplicates, sites)
+        self._resampling = resampling = OuterResampling(metadata, settings, self._seed, X)
         self._validate_confounds()
-        self._baselines = self._make_baselines(settings.baselines, seed)
-        self._fold_tasks = [
-            Task(f"fold {repeat}.{fold}", metadata, [split])
-            for repeat, splits in enumerate(self._resampling.repeats)
-            for fold, split in enumerate(splits)
+        self._baselines = self._list_baselines(settings.baselines)
+        self._blocks = self._restrict_to_blocks(blocks or {}, X)
+        halves = resampling.draw_halves() if adapter.can_select else []
+        self._jobs = [
+            Job("fold", index, metadata, [split]) for index, split in enumerate(resampling.splits)
         ]
-        self._permutation_names = [f"permutation {index}" for index in range(settings.permutations)]
-        self.folds_digest = self._resampling.compute_digest()
-        self.n_tasks = len(self._fold_tasks) + settings.permutations
-        n_folds = len(self._resampling.repeats[0])
-        self.n_searches = len(self._fold_tasks) + settings.permutations * n_folds
+        self._jobs += [Job("half", index, metadata, [half]) for index, half in enumerate(halves)]
+        self._n_permutations = settings.permutations
+        self.folds_digest = resampling.compute_digest()
+        self.n_tasks = len(self._jobs) + settings.permutations
+        self.n_searches = (
+            len(self._jobs)
+            + len(self._blocks) * len(resampling.splits)
+            + settings.permutations * len(resampling.repeats[0])
+        )
 
     def count_concurrent_tasks(self, n_jobs: int | None) -> int:
-        """Return how many tasks `iter_outcomes` runs at once with this `n_jobs`."""
-        adapter, n_samples = self._adapter, len(self._resampling.metadata.codes)
+        """Return how many jobs `iter_outcomes` runs at once with this `n_jobs`."""
+        adapter, n_samples = self._adapter, self._resampling.metadata.n_samples
         n_jobs = adapter.n_jobs if n_jobs is None else n_jobs
         return count_concurrent_folds(n_jobs, n_samples, len(adapter.names))
 
     def iter_outcomes(
-        self, n_jobs: int | None = None, completed: Iterable[TaskOutcome] = ()
-    ) -> Generator[TaskOutcome, None, None]:
-        """Yield the outcome of each task that is not in `completed`, as it finishes."""
-        runner = TaskRunner(self._adapter, self._baselines)
-        tasks = self._iter_tasks(skipped={outcome.task for outcome in completed})
-        n_jobs = self.count_concurrent_tasks(n_jobs)
-        parallelism = self._adapter.parallelism
+        self, n_jobs: int | None = None, completed: Iterable[JobOutcome] = ()
+    ) -> Generator[JobOutcome, None, None]:
+        """Yield the outcome of each job that is not in `completed`, as it finishes."""
+        runner = JobRunner(self._adapter, self._baselines, self._blocks, self._seed)
+        jobs = self._iter_jobs(skipped={(outcome.kind, outcome.index) for outcome in completed})
+        n_jobs, parallelism = self.count_concurrent_tasks(n_jobs), self._adapter.parallelism
+        # BLAS threads would compete with the folds' threads. joblib limits them in processes.
+        limits = {"blas": 1} if parallelism == "threads" else None
         try:
-            # BLAS threads would compete with the folds' threads. joblib limits them in processes.
-            with threadpool_limits({"blas": 1} if parallelism == "threads" else None):
-                yield from run_jobs(runner.run_task, tasks, n_jobs, parallelism)
+            # Threads cannot safely change the warning filters, so they inherit this one.
+            with threadpool_limits(limits), warnings.catch_warnings():
+                ignore_convergence_warnings()
+                yield from run_jobs(runner.run_job, jobs, n_jobs, parallelism)
         finally:
             runner.is_cancelled = True
 
-    def build_estimate(self, outcomes: Iterable[TaskOutcome]) -> Estimate:
-        """Combine the outcomes of all tasks, given in any order."""
-        by_name = {outcome.task: outcome for outcome in outcomes}
-        names = [*(task.name for task in self._fold_tasks), *self._permutation_names]
-        if n_missing := sum(name not in by_name for name in names):
-            raise ValueError(f"{n_missing} of {self.n_tasks} tasks have no outcome yet.")
-        ordered = [by_name[name] for name in names]
-        return combine_outcomes(
-            self._adapter,
-            self._resampling,
-            [item for item in ordered if isinstance(item, FoldOutcome)],
-            [item.balanced_accuracy for item in ordered if isinstance(item, PermutationOutcome)],
-            self._list_notes(),
-        )
+    def build_estimate(self, outcomes: Iterable[JobOutcome]) -> Estimate:
+        """Combine the outcomes of all jobs, given in any order."""
+        by_key = {(outcome.kind, outcome.index): outcome for outcome in outcomes}
+        if n_missing := self.n_tasks - len(by_key):
+            raise ValueError(f"{n_missing} of {self.n_tasks} jobs have no outcome yet.")
+        ordered = [by_key[key] for key in sorted(by_key)]
+        return combine_outcomes(self._adapter, self._resampling, ordered, self._list_notes())
 
-    def _iter_tasks(self, skipped: set[str]) -> Iterator[Task]:
-        yield from (task for task in self._fold_tasks if task.name not in skipped)
-        for index, name in enumerate(self._permutation_names):
-            if name not in skipped:
-                yield Task(name, *self._resampling.draw_permutation(index), is_permutation=True)
+    def _iter_jobs(self, skipped: set[tuple[str, int]]) -> Iterator[Job]:
+        yield from (job for job in self._jobs if (job.kind, job.index) not in skipped)
+        for index in range(self._n_permutations):
+            if ("permutation", index) not in skipped:
+                yield Job("permutation", index, *self._resampling.draw_permutation(index))
 
-    def _make_baselines(self, requested: Sequence[str], seed: int) -> dict[str, Baseline]:
-        adapter, names = self._adapter, set(requested) - {"covariates"}
+    def _list_baselines(self, requested: Sequence[str] | None) -> list[str]:
+        adapter = self._adapter
+        defaults = get_task(adapter.target.task).default_baselines
+        names = set(defaults if requested is None else requested) - {"covariates"}
         if adapter.keep or adapter.confounds:
             names.add("covariates")
-        return {
-            name: make_baseline(
-                name,
-                keep=adapter.keep,
-                confounds=adapter.confounds,
-                harmonize=adapter.harmonize and name != "covariates",
-                random_state=seed,
-            )
-            for name in BASELINE_NAMES
-            if name in names and adapter.table is not None
-        }
+        return [name for name in BASELINE_NAMES if name in names and adapter.table is not None]
+
+    def _restrict_to_blocks(
+        self, blocks: Mapping[str, Sequence[Any]], X: Any
+    ) -> dict[str, EstimatorAdapter]:
+        """Return an adapter for each block, except one of only confounds and constants."""
+        adapter, restricted = self._adapter, {}
+        for name, features in blocks.items():
+            names = list(getattr(convert_data_frame(X), "columns", adapter.names))
+            columns = find_columns(f"The block {name!r}", features, names)
+            if adapter.selectable_mask[columns].any() or np.isin(columns, adapter.keep).any():
+                restricted[str(name)] = adapter.restrict(columns)
+        return restricted
 
     def _validate_confounds(self) -> None:
         """Refuse a categorical confound whose tested categories never occur in training."""
@@ -217,35 +239,32 @@ class NestedCrossValidation:
                 labeling is not None and np.array_equal(column, labeling)
                 for labeling in (metadata.groups, metadata.sites)
             )
-            if is_categorical and self._is_always_unseen(pd.factorize(column)[0]):
+            if is_categorical and self._resampling.is_always_unseen(pd.factorize(column)[0]):
                 raise InputError(
                     f"The confound {adapter.names[index]!r} cannot be removed: each outer fold "
                     "tests only categories that its training set lacks. Remove it from the "
                     "confounds, or do not split by it."
                 )
 
-    def _list_notes(self) -> list[str]:
+    def _list_notes(self) -> list[Note]:
         adapter, sites = self._adapter, self._resampling.metadata.sites
         if adapter.table is None:
-            return ["X is not a table, so baselines and the search for duplicates were skipped."]
-        if adapter.harmonize and sites is not None and self._is_always_unseen(sites):
-            return [
-                "Each outer fold tests only sites that its training set lacks, so the test "
+            template = "X is not a table, so baselines and the search for duplicates were skipped."
+            return [Note(template)]
+        if adapter.harmonize and sites is not None and self._resampling.is_always_unseen(sites):
+            template = (
+                "Each outer fold tested only sites that its training set lacked, so the test "
                 "samples were not harmonized."
-            ]
+            )
+            return [Note(template, "method")]
         return []
 
-    def _is_always_unseen(self, values: np.ndarray) -> bool:
-        """Return whether no split has one of `values` in both its test and its training set."""
-        return not any(
-            set(values[split.test]) & set(np.delete(values, split.excluded))
-            for split in self._resampling.splits
-        )
 
-
-def _draw_seed(random_state: Any) -> int:
-    if is_integer(random_state):
-        return int(random_state) % 2**32
-    if random_state is None or isinstance(random_state, np.random.RandomState):
-        return int(check_random_state(random_state).randint(2**31))
-    raise InputError(f"random_state must be an int, a RandomState or None; got {random_state!r}.")
+def count_concurrent_folds(n_jobs: int | None, n_samples: int, n_columns: int) -> int:
+    """Return `n_jobs` as a count. A negative one, as for all cores, is limited by the budget."""
+    n_workers: int = effective_n_jobs(n_jobs)
+    if n_jobs is None or n_jobs > 0 or is_on_cluster():
+        return n_workers
+    n_rows = TABLE_COPIES_PER_FOLD * n_columns + min(3 * n_samples, MAX_SOLVER_ROWS)
+    n_fitting = MEMORY_BUDGET_BYTES // (8 * n_samples * n_rows)
+    return min(n_workers, max(n_fitting, MIN_CONCURRENT_FOLDS))

@@ -10,10 +10,12 @@ from rfesvm.evaluation.splits import (
     SampleMetadata,
     Split,
     apply_splitter,
+    make_disjoint_halves,
     make_leave_one_out_splits,
     make_site_splits,
     make_stratified_splits,
 )
+from rfesvm.notes import Note, Public
 from rfesvm.settings.constraints import is_integer
 from rfesvm.settings.evaluation import EvaluationSettings
 
@@ -37,6 +39,18 @@ class OuterResampling:
         """Return permuted labels and one repeat of splits, redrawn since they depend on labels."""
         permuted = self.metadata.permute_labels([self._seed, index, 1])
         return permuted, self._make_repeats(permuted, 1)[0]
+
+    def draw_halves(self) -> list[Split]:
+        """Return one pair of disjoint halves for each repeat, pair by pair."""
+        seeds = ([self._seed, repeat, 2] for repeat in range(len(self.repeats)))
+        return [half for seed in seeds for half in make_disjoint_halves(self.metadata, seed)]
+
+    def is_always_unseen(self, values: np.ndarray) -> bool:
+        """Return whether no split has one of `values` in both its test and its training set."""
+        return not any(
+            set(values[split.test]) & set(np.delete(values, split.excluded))
+            for split in self.splits
+        )
 
     def compute_digest(self) -> str:
         """Return a hash that is equal for equal splits."""
@@ -80,27 +94,26 @@ class OuterResampling:
             description=" ".join(sentences),
         )
 
-    def list_notes(self) -> list[str]:
-        """Return a sentence for each way in which the splits differ from the request."""
-        metadata, settings, notes = self.metadata, self._settings, []
+    def list_notes(self) -> list[Note]:
+        """Return a note for each way in which the splits differ from the request."""
+        settings, n_folds, notes = self._settings, len(self.repeats[0]), []
         if n_duplicates := self._count_duplicate_samples():
-            notes.append(
-                f"{n_duplicates} samples have a duplicate or near-duplicate row. Each set of "
-                "copies stays on one side of every split."
+            template = (
+                "{count} samples have a duplicate or near-duplicate row. Each set of copies stays "
+                "on one side of every split."
             )
+            notes.append(Note(template, count=n_duplicates))
         if self.scheme != "kfold" and settings.repeats > 1:
-            notes.append(f"repeats={settings.repeats} was ignored: it needs a number of folds.")
-        if self.scheme == "kfold" and len(self.repeats[0]) < settings.folds:
-            counts = metadata.count_units_per_class()
-            notes.append(
-                f"{len(self.repeats[0])} outer folds were used, not {settings.folds}: the class "
-                f"{metadata.format_class(counts.argmin())} has only {counts.min()} "
-                f"{metadata.unit_name}s."
-            )
+            template = "repeats={count} was ignored: it needs a number of folds."
+            notes.append(Note(template, count=settings.repeats))
+        if self.scheme == "kfold" and n_folds < settings.folds:
+            counts = self.metadata.count_units()
+            template = "{used} outer folds were used, not {requested}: there are only {units}."
+            units = Public(f"{counts.min()} {self.metadata.describe_fewest(counts)}")
+            notes.append(Note(template, used=n_folds, requested=settings.folds, units=units))
         if settings.permutations and len(self.repeats) > 1:
-            notes.append(
-                "Each permutation has one repeat, so it is compared with the first repeat."
-            )
+            template = "Each permutation has one repeat, so it is compared with the first repeat."
+            notes.append(Note(template))
         return notes
 
     def _make_repeats(self, metadata: SampleMetadata, n_repeats: int) -> list[list[Split]]:

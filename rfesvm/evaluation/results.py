@@ -2,27 +2,28 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, NotRequired, Self, TypedDict
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self, TypedDict
 
 import numpy as np
 import pandas as pd
 
-# The keys are attributes of `Performance` and keys of its `intervals`, in display order.
-METRIC_LABELS = {
-    "balanced_accuracy": "balanced accuracy",
-    "accuracy": "accuracy",
-    "sensitivity": "sensitivity",
-    "specificity": "specificity",
-    "positive_predictive_value": "positive predictive value",
-    "negative_predictive_value": "negative predictive value",
-    "matthews_corrcoef": "MCC",
-    "roc_auc": "AUC",
-}
+from rfesvm.core.target import TaskName
+from rfesvm.evaluation.task import CLASSIFICATION, get_task
+from rfesvm.formatting import format_estimate
+from rfesvm.notes import redact_text
 
+METRIC_LABELS = CLASSIFICATION.metric_labels
 
 # The column of the predictions table that exists only when duplicate rows were found.
 DUPLICATE_COLUMN = "duplicate_group"
+
+# The keys of these records are named after the task's metrics. `Performance` and `Estimate` list
+# the other keys.
+SubsetScores = ModelScores = Effect = dict[str, Any]
+BaselineScores = ModelScores
+
+Outcome = Literal["better", "confounded", "inconclusive", "not_better"]
 
 
 class RocCurve(TypedDict):
@@ -65,66 +66,8 @@ class ProbabilityScores(TypedDict):
     method: str
 
 
-class SubsetScores(TypedDict):
-    """The metrics of one site, or of the subjects. An undefined metric is None."""
-
-    n_samples: int  # at subject level, the number of subjects
-    class_counts: dict[str, int]
-    balanced_accuracy: float | None
-    accuracy: float
-    sensitivity: float | None
-    specificity: float | None
-    positive_predictive_value: float | None
-    negative_predictive_value: float | None
-    matthews_corrcoef: float | None
-    roc_auc: float | None
-    intervals: dict[str, list[float]]
-
-
-class SiteEffect(TypedDict):
-    """How much of the performance the site explains."""
-
-    predicts_label: bool  # the class prevalence differs between sites, at p < 0.05
-    p_value: float
-    site_only_balanced_accuracy: float
-    # With the classes weighted equally inside each site. None if no site has two classes.
-    within_site_balanced_accuracy: float | None
-    within_site_interval: list[float] | None
-    within_site_chance: float | None
-    description: str
-
-
-class ConfoundEffect(TypedDict):
-    """How much of the performance the confounds explain."""
-
-    predicts_label: bool  # at p < 0.05
-    p_value: float
-    # Among samples with similar confounds. None if those never differ in class.
-    matched_balanced_accuracy: float | None
-    matched_interval: list[float] | None
-    matched_chance: float | None
-    description: str
-
-
-class BaselineScores(TypedDict):
-    """A model on the same outer folds. `majority` has only the required keys and `label`."""
-
-    balanced_accuracy: float
-    accuracy: float
-    label: NotRequired[str]
-    description: NotRequired[str]
-    interval: NotRequired[list[float]]
-    roc_auc: NotRequired[float | None]
-    difference: NotRequired[float]  # the evaluated model's balanced accuracy minus the baseline's
-    difference_interval: NotRequired[list[float]]
-    outcome: NotRequired[Literal["better", "worse", "inconclusive"]]  # of the evaluated model
-    size: NotRequired[float]  # the median number of features over the outer folds
-    # The mean fraction of the evaluated model's subset that the baseline also uses.
-    overlap: NotRequired[float | None]
-
-
 class PermutationTest(TypedDict):
-    """The first repeat's balanced accuracy against its distribution under permuted labels."""
+    """The first repeat's primary metric against its distribution under permuted labels."""
 
     p_value: float
     observed: float
@@ -156,30 +99,23 @@ class SizeCurve(TypedDict):
 class Performance:
     """The metrics of held-out predictions, with their 95% confidence intervals.
 
-    A metric that the samples cannot define is None.
+    Each key of `scores` is also an attribute. For classes they are ``balanced_accuracy``,
+    ``accuracy``, ``sensitivity``, ``specificity``, ``positive_predictive_value``,
+    ``negative_predictive_value``, ``matthews_corrcoef`` and ``roc_auc``. For regression they are
+    ``r2``, ``mean_absolute_error``, ``root_mean_squared_error`` and ``pearson_r``.
 
     Attributes
     ----------
-    balanced_accuracy : float or None
-        The mean of the classes' recalls.
-    accuracy : float
-        The fraction of correct predictions.
-    sensitivity : float or None
-        The recall of `positive_class`.
-    specificity : float or None
-        The recall of the other class.
-    positive_predictive_value : float or None
-        The precision of `positive_class`, at the prevalence in the data.
-    negative_predictive_value : float or None
-        The precision of the other class.
-    matthews_corrcoef : float or None
-        The Matthews correlation coefficient.
-    roc_auc : float or None
-        The area under the ROC curve; beyond two classes, the mean over the pairs of classes.
+    task : {"classification", "regression"}
+        The kind of label.
+    scores : dict of str to float or None
+        Each metric by its name. One that the samples cannot define is None.
     intervals : dict of str to list of float
-        The lower and the upper limit of each metric above, by its name.
+        The lower and the upper limit of each metric that is defined.
+    interval_method : str
+        How the intervals were computed.
     positive_class : str or None
-        The positive class. None beyond two classes.
+        The positive one of two classes.
     confusion_matrix : list of list of int
         The counts, with a row for each true class and a column for each predicted class.
     roc_curves : list of dict
@@ -187,74 +123,106 @@ class Performance:
     probabilities : dict or None
         The Brier score, the log loss, the calibration slope and the curves of the probabilities.
     by_site : dict of str to dict
-        The metrics of each site, by its name.
+        Each site's ``n_samples``, metrics, ``intervals`` and, for classes, ``class_counts``.
     site_effect : dict or None
-        Whether the site predicts the label, and the balanced accuracy within sites.
+        Whether the site ``predicts_label``, with its ``p_value``; the primary metric within sites;
+        whether the site ``explains_score``; and a ``description``.
     by_subject : dict or None
-        The metrics of one prediction per subject, if each subject has one class.
-    interval_method : str
-        How the intervals were computed.
+        The same as for a site, of one prediction per subject, if each subject has one label.
     """
 
-    balanced_accuracy: float | None
-    accuracy: float
-    sensitivity: float | None
-    specificity: float | None
-    positive_predictive_value: float | None = None
-    negative_predictive_value: float | None = None
-    matthews_corrcoef: float | None
-    roc_auc: float | None
+    task: TaskName = "classification"
+    scores: dict[str, float | None]
     intervals: dict[str, list[float]]
+    interval_method: str
     positive_class: str | None = None
-    confusion_matrix: list[list[int]]
-    roc_curves: list[RocCurve]
+    confusion_matrix: list[list[int]] = field(default_factory=list)
+    roc_curves: list[RocCurve] = field(default_factory=list)
     probabilities: ProbabilityScores | None = None
     by_site: dict[str, SubsetScores] = field(default_factory=dict)
-    site_effect: SiteEffect | None = None
+    site_effect: Effect | None = None
     by_subject: SubsetScores | None = None
-    interval_method: str
+
+    @property
+    def primary_metric(self) -> str:
+        """The metric to report: ``"balanced_accuracy"`` or ``"r2"``."""
+        return get_task(self.task).primary_metric
+
+    @property
+    def score(self) -> Any:
+        """The value of `primary_metric`. Only a cohort can leave it undefined, as None."""
+        return self.scores[self.primary_metric]
+
+    @property
+    def interval(self) -> Any:
+        """The 95% confidence interval of `score`."""
+        return self.intervals.get(self.primary_metric)
 
     def get_scores(self) -> dict[str, dict[str, Any]]:
         """Map each metric that has an interval to its ``value`` and its ``interval``."""
         return {
-            name: {"value": getattr(self, name), "interval": list(interval)}
+            name: {"value": self.scores[name], "interval": list(interval)}
             for name, interval in self.intervals.items()
         }
 
+    def redact(self) -> Self:
+        """Return a copy for a remote server, with numbers in place of the sites' names."""
+        sites = enumerate(self.by_site.values(), start=1)
+        return replace(self, by_site={f"site {number}": scores for number, scores in sites})
+
     def to_dict(self) -> dict[str, Any]:
-        """Return every field except the pandas objects, as JSON-compatible data."""
-        names = [item.name for item in fields(self) if item.metadata.get("serialized", True)]
-        return {name: deepcopy(getattr(self, name)) for name in names}
+        """Return the metrics and every field but the pandas objects, as JSON-compatible data."""
+        names = [item.name for item in fields(self) if item.name not in _UNSERIALIZED_FIELDS]
+        content = {name: getattr(self, name) for name in ["primary_metric", "interval", *names]}
+        return deepcopy(self.scores | content)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in (scores := vars(self).get("scores", {})):
+            return scores[name]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+
+_UNSERIALIZED_FIELDS = ("scores", "predictions", "mean_ranks")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Estimate(Performance):
     """The nested estimate. It also has every attribute of `Performance`.
 
+    `baselines`, `by_size` and `by_block` hold other models on the same outer folds. Each has its
+    metrics, the ``interval`` of the primary one, and its ``size``. Its ``difference``, with
+    ``difference_interval``, is `score` minus its own, and ``outcome`` says whether `score` is
+    "better", "worse" or "inconclusive".
+
     Attributes
     ----------
-    balanced_accuracy : float
-        The mean of the classes' recalls over the outer predictions: the metric to report.
-    matthews_corrcoef : float
-        The Matthews correlation coefficient.
-    interval : list of float
-        The 95% confidence interval of `balanced_accuracy`.
+    chance : float
+        The primary metric of a model that ignores the features.
     auc_method : str
         How the AUC was computed.
     baselines : dict of str to dict
-        The scores of ``"majority"`` and of each baseline, with their paired differences.
+        The null model, ``"majority"`` or ``"mean"``, with metrics only, and each baseline.
+    by_size : list of dict
+        A selector's models with 1, 2, 4, ... and all features, by ascending ``size``.
+    by_block : dict of str to dict
+        The same procedure on each block of features alone.
     confound_effect : dict or None
-        Whether the confounds predict the label, and the score among samples matched on them.
+        As `site_effect`, with the primary metric among samples matched on the confounds.
     features_beat_chance : bool
-        Whether `interval` lies above chance, and there is no `caveat`.
+        Whether `interval` lies above `chance`, and there is no `caveat`.
     caveat : str or None
         Why the score is not credited to the features, if the site or a confound can explain it.
     verdict : str
-        The comparison with chance and with the baselines, in words.
+        The comparison with chance and with the baselines, in one sentence.
     selection_frequency : dict of str to float
         The fraction of the outer folds that chose each feature. Empty without a support mask.
+    noise_frequency : float or None
+        The frequency that some feature of pure noise reaches on these folds. Only a higher one is
+        support for a feature.
     stability : float or None
-        Nogueira's index: 1 for identical subsets, and about 0 for random ones.
+        The agreement of subsets from disjoint halves of the samples: 1 if equal, and 0 on noise.
+    stability_method : str
+        How `stability` was computed.
     subset_sizes : list of int
         The number of features that each outer fold chose.
     size_curves : list of dict
@@ -274,22 +242,24 @@ class Estimate(Performance):
     notes : list of str
         Sentences that qualify the estimate.
     predictions : DataFrame of shape (n_predictions, n_columns)
-        The outer predictions, with their decision values and probabilities.
+        The outer predictions; for classes, with their decision values and probabilities.
     mean_ranks : Series of shape (n_features,) or None
-        Each feature's mean rank over the outer folds of an `RFESVM`.
+        Each feature's mean rank over the outer folds of a selector.
     """
 
-    balanced_accuracy: float
-    matthews_corrcoef: float
-    interval: list[float]
+    chance: float
     auc_method: str = ""
-    baselines: dict[str, BaselineScores]
-    confound_effect: ConfoundEffect | None = None
+    baselines: dict[str, ModelScores]
+    by_size: list[ModelScores] = field(default_factory=list)
+    by_block: dict[str, ModelScores] = field(default_factory=dict)
+    confound_effect: Effect | None = None
     features_beat_chance: bool
     caveat: str | None = None
     verdict: str
     selection_frequency: dict[str, float]
+    noise_frequency: float | None = None
     stability: float | None
+    stability_method: str = ""
     subset_sizes: list[int]
     size_curves: list[SizeCurve] = field(default_factory=list)
     scheme: str
@@ -299,17 +269,22 @@ class Estimate(Performance):
     resampling: Resampling | None = None
     permutation: PermutationTest | None
     notes: list[str]
-    predictions: pd.DataFrame = field(metadata={"serialized": False})
-    mean_ranks: pd.Series | None = field(default=None, metadata={"serialized": False})
+    predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    mean_ranks: pd.Series | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        """The comparison with chance: "better", "confounded", "inconclusive" or "not_better"."""
+        return compare_with_chance(self.score, self.interval, self.chance, bool(self.caveat))
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any], predictions: pd.DataFrame | None = None) -> Self:
-        """Invert `to_dict`. Fields that format 1 lacks are derived or take their defaults.
+        """Invert `to_dict`. Fields that an earlier format lacks are derived or take their defaults.
 
         Parameters
         ----------
         saved : mapping
-            The ``estimate`` entry of a ``result.json``.
+            The ``estimate`` entry of a ``result.json``. Unknown keys are ignored.
         predictions : DataFrame, default=None
             The outer predictions. None gives an empty table.
 
@@ -318,16 +293,27 @@ class Estimate(Performance):
         Estimate
             The estimate, without `mean_ranks`.
         """
-        chance = saved["baselines"]["majority"]["balanced_accuracy"]
+        task = get_task(saved["task"] if "task" in saved else cls.task)
+        primary_metric = task.primary_metric
+        chance = saved["baselines"][task.null_model][primary_metric]
         derived: dict[str, Any] = {
-            "intervals": {"balanced_accuracy": list(saved["interval"])},
+            "scores": {name: saved.get(name) for name in task.metric_labels},
+            "intervals": {primary_metric: list(saved["interval"])},
+            "chance": chance,
             "features_beat_chance": saved["interval"][0] > chance,
             "predictions": pd.DataFrame() if predictions is None else predictions,
         }
-        return cls(**derived | dict(saved))
+        derived["scores"][primary_metric] = float(saved[primary_metric])
+        stored = {item.name: saved[item.name] for item in fields(cls) if item.name in saved}
+        return cls(**derived | stored)
+
+    def redact(self) -> Self:
+        """Return a copy for a remote server, without site names, private values or predictions."""
+        notes = [redact_text(note) for note in self.notes]
+        return replace(super().redact(), notes=notes, predictions=pd.DataFrame())
 
     def get_calibration_data(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the outer folds' decision values and class codes, to calibrate a final model.
+        """Return the outer folds' decision values and class codes, to calibrate a classifier.
 
         Returns
         -------
@@ -340,9 +326,14 @@ class Estimate(Performance):
         return self.predictions.filter(regex="^decision").to_numpy(dtype=float), codes
 
     def __repr__(self) -> str:
-        low, high = self.interval
-        caveat = f"; {self.caveat}" if self.caveat else ""
-        return (
-            f"<Nested estimate: balanced accuracy {self.balanced_accuracy:.3f}, "
-            f"95% interval {low:.3f} to {high:.3f}{caveat}>"
-        )
+        score = f"{get_task(self.task).primary_label} {format_estimate(self.score, self.interval)}"
+        return f"<Nested estimate: {score}{f'; {self.caveat}' if self.caveat else ''}>"
+
+
+def compare_with_chance(
+    score: float, interval: list[float], chance: float, is_confounded: bool
+) -> Outcome:
+    """Return the verdict on a primary metric, as a value."""
+    if interval[0] > chance:
+        return "confounded" if is_confounded else "better"
+    return "inconclusive" if round(score - chance, 9) > 0 else "not_better"

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from rfesvm.core.arrays import Indices
 from rfesvm.core.folds import assign_stratified_folds
+from rfesvm.core.target import ClassTarget, Target
 from rfesvm.errors import InputError
 from rfesvm.evaluation.scoring.intervals import encode_units
 from rfesvm.similarity import merge_groups
@@ -34,14 +35,13 @@ class Split:
 
 @dataclass(frozen=True)
 class SampleMetadata:
-    """Each sample's class, unit and site: all that the outer splits may know about the data.
+    """Each sample's label, unit and site: all that the outer splits may know about the data.
 
     A unit is a set of samples that are linked by their group or by being duplicates. It is never
     on both sides of a split.
     """
 
-    classes: np.ndarray
-    codes: Indices
+    target: Target
     units: Indices
     groups: np.ndarray | None = None  # as the caller gave them
     duplicates: Indices | None = None
@@ -50,32 +50,37 @@ class SampleMetadata:
     @classmethod
     def from_arrays(
         cls,
-        y: np.ndarray,
+        target: Target,
         groups: ArrayLike | None = None,
         duplicates: Indices | None = None,
         sites: ArrayLike | None = None,
     ) -> Self:
         """Encode the arrays, and raise `InputError` if a class has too few units."""
-        groups = _validate_labeling("groups", groups, len(y))
-        sites = _validate_labeling("sites", sites, len(y))
-        classes, codes = np.unique(y, return_inverse=True)
-        units = encode_units(groups, len(y))
-        if (
-            duplicates is not None
-            and (merged := merge_groups(units, duplicates)).max() < units.max()
-        ):
-            units = merged
-        metadata = cls(classes, codes, units, groups, duplicates, sites)
-        counts = metadata.count_units_per_class()
-        if counts.min() <= MIN_TRAINING_UNITS:
+        n_samples = len(target.y)
+        groups = _validate_labeling("groups", groups, n_samples)
+        sites = _validate_labeling("sites", sites, n_samples)
+        units = encode_units(groups, n_samples)
+        if duplicates is not None:
+            merged = merge_groups(units, duplicates)
+            units = merged if merged.max() < units.max() else units
+        metadata = cls(target, units, groups, duplicates, sites)
+        if (counts := metadata.count_units()).min() <= MIN_TRAINING_UNITS:
             condition = "" if duplicates is None else " once duplicate rows count as one"
             raise InputError(
-                f"The class {metadata.format_class(counts.argmin())} has only {counts.min()} "
-                f"{metadata.unit_name}s{condition}, and the nested estimate needs at least "
-                f"{MIN_TRAINING_UNITS + 1} in each class. Merge or remove this class, or skip the "
-                "estimate with evaluation=none."
+                f"The nested estimate needs at least {MIN_TRAINING_UNITS + 1} "
+                f"{metadata.describe_fewest(counts)}; there are only {counts.min()}{condition}. "
+                "Add samples, merge or remove a small class, or set evaluation=none."
             )
         return metadata
+
+    @property
+    def n_samples(self) -> int:
+        return len(self.units)
+
+    @property
+    def codes(self) -> Indices:
+        """Each sample's class. A continuous outcome is one class."""
+        return self.target.y if isinstance(self.target, ClassTarget) else np.zeros_like(self.units)
 
     @property
     def is_grouped(self) -> bool:
@@ -85,20 +90,22 @@ class SampleMetadata:
     def unit_name(self) -> str:
         return "group" if self.is_grouped else "sample"
 
-    def format_class(self, code: int | np.integer) -> str:
-        """Return the class's label, quoted if it is text."""
-        return repr(self.classes.tolist()[code])
-
-    def count_units_per_class(self, rows: Indices | slice = slice(None)) -> Indices:
+    def count_units(self, rows: Indices | None = None) -> Indices:
         """Return the number of units among `rows` that have each class."""
-        n_classes = len(self.classes)
-        pairs = np.unique(self.units[rows] * n_classes + self.codes[rows])
-        return np.bincount(pairs % n_classes, minlength=n_classes)
+        if rows is None:
+            return self.target.count_units(self.units)
+        return self.target.take_rows(rows).count_units(self.units[rows])
+
+    def describe_fewest(self, counts: Indices) -> str:
+        """Name the units that the smallest of `counts` counts: "samples of the class 'a'"."""
+        if not isinstance(self.target, ClassTarget):
+            return f"{self.unit_name}s"
+        return f"{self.unit_name}s of the class {self.target.classes.tolist()[counts.argmin()]!r}"
 
     def permute_labels(self, seed: list[int]) -> Self:
         """Return the same samples with labels that are independent of their features.
 
-        Units with one class exchange classes. Units with several classes exchange their labels
+        Units with one label exchange labels. Units with several labels exchange them
         with units of the same size, and the labels are shuffled within the new unit. Exchanges
         stay inside a site, so the association between site and label is kept.
         """
@@ -106,33 +113,43 @@ class SampleMetadata:
         pools: dict[tuple[Any, int | None], list[Indices]] = {}
         for rows in pd.Series(self.units).groupby(self.units).indices.values():
             site = None if self.sites is None else self.sites[rows[0]]
-            is_mixed = len(set(self.codes[rows])) > 1
+            is_mixed = len(set(self.target.y[rows])) > 1
             pools.setdefault((site, len(rows) if is_mixed else None), []).append(rows)
-        codes = np.empty_like(self.codes)
+        y = np.empty_like(self.target.y)
         for (_, size), pool in pools.items():
             for rows, source in zip(pool, rng.permutation(len(pool)), strict=True):
-                labels = self.codes[pool[source]]
-                codes[rows] = labels[0] if size is None else rng.permutation(labels)
-        return replace(self, codes=codes)
+                labels = self.target.y[pool[source]]
+                y[rows] = labels[0] if size is None else rng.permutation(labels)
+        return replace(self, target=replace(self.target, y=y))
 
 
 def make_stratified_splits(metadata: SampleMetadata, n_folds: int, seed: list[int]) -> list[Split]:
     """Return `n_folds` splits, or as many as the smallest class has units."""
-    available = metadata.count_units_per_class()
+    available = metadata.count_units()
     n_folds = min(n_folds, int(available.min()))
     groups = metadata.units if metadata.is_grouped else None
     # Groups of very different sizes can concentrate a class in one fold; another draw may not.
     for state in np.random.SeedSequence(seed).generate_state(MAX_DRAWS):
-        folds = assign_stratified_folds(metadata.codes, groups, n_folds, int(state))
+        folds = assign_stratified_folds(metadata.target.strata, groups, n_folds, int(state))
         tests = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
-        remaining = available - np.max([*map(metadata.count_units_per_class, tests)], axis=0)
+        remaining = available - np.max([*map(metadata.count_units, tests)], axis=0)
         if remaining.min() >= MIN_TRAINING_UNITS:
             return [Split(test, test) for test in tests]
     raise InputError(
         f"With {n_folds} outer folds, a training set has fewer than {MIN_TRAINING_UNITS} "
-        f"{metadata.unit_name}s of the class {metadata.format_class(remaining.argmin())}. "
+        f"{metadata.describe_fewest(remaining)}. "
         "Set evaluation.folds to a larger number, or to loo."
     )
+
+
+def make_disjoint_halves(metadata: SampleMetadata, seed: list[int]) -> list[Split]:
+    """Return two stratified splits whose training sets share no unit, unless one is too small."""
+    groups = metadata.units if metadata.is_grouped else None
+    state = int(np.random.SeedSequence(seed).generate_state(1)[0])
+    folds = assign_stratified_folds(metadata.target.strata, groups, 2, state)
+    halves = [np.flatnonzero(folds == fold) for fold in range(2)]
+    n_units = np.min([*map(metadata.count_units, halves)])
+    return [Split(half, half) for half in halves] if n_units >= MIN_TRAINING_UNITS else []
 
 
 def make_leave_one_out_splits(metadata: SampleMetadata, seed: list[int]) -> list[Split]:
@@ -141,9 +158,9 @@ def make_leave_one_out_splits(metadata: SampleMetadata, seed: list[int]) -> list
     Otherwise the held-out class is always the underrepresented one in the training set, and a
     weak model scores far below chance.
     """
-    rng, units = np.random.default_rng(seed), metadata.units
-    has_class = np.zeros((units.max() + 1, len(metadata.classes)), dtype=bool)
-    has_class[units, metadata.codes] = True
+    rng, units, codes = np.random.default_rng(seed), metadata.units, metadata.codes
+    has_class = np.zeros((units.max() + 1, codes.max() + 1), dtype=bool)
+    has_class[units, codes] = True
     has_one_class = has_class.sum(axis=1) == 1
     splits = []
     for unit, own_classes in enumerate(has_class):
@@ -177,11 +194,11 @@ def make_site_splits(metadata: SampleMetadata) -> list[Split]:
 
 def apply_splitter(metadata: SampleMetadata, splitter: Any, X: Any) -> list[list[Split]]:
     """Return a scikit-learn splitter's splits, as repeats that test no sample twice."""
-    n_samples = len(metadata.codes)
+    n_samples = metadata.n_samples
     rows, is_tested = np.arange(n_samples), np.zeros(n_samples, dtype=bool)
     groups = encode_units(metadata.groups, n_samples)
     repeats: list[list[Split]] = [[]]
-    for train, test in splitter.split(X, metadata.classes[metadata.codes], metadata.groups):
+    for train, test in splitter.split(X, metadata.target.labels, metadata.groups):
         train, test = rows[train], np.unique(rows[test])
         if np.isin(groups[test], groups[train]).any():
             raise InputError(
@@ -195,7 +212,7 @@ def apply_splitter(metadata: SampleMetadata, splitter: Any, X: Any) -> list[list
         if len(test):
             repeats[-1].append(_build_split(metadata, train, test, "A training set of folds"))
     tested = [split.test for split in repeats[0]]
-    if not tested or not metadata.count_units_per_class(np.concatenate(tested)).all():
+    if not tested or not metadata.count_units(np.concatenate(tested)).all():
         raise InputError("The test sets of folds must hold every class between them.")
     return repeats
 
@@ -204,13 +221,13 @@ def _build_split(metadata: SampleMetadata, train: Indices, test: Indices, subjec
     """Return the split without the training rows that belong to a tested unit."""
     is_related = np.isin(metadata.units[train], metadata.units[test])
     train = train[~is_related]
-    counts = metadata.count_units_per_class(train)
+    counts = metadata.count_units(train)
     if counts.min() < MIN_TRAINING_UNITS:
         raise InputError(
-            f"{subject} needs at least {MIN_TRAINING_UNITS} {metadata.unit_name}s of the class "
-            f"{metadata.format_class(counts.argmin())}; it has {counts.min()}."
+            f"{subject} needs at least {MIN_TRAINING_UNITS} {metadata.describe_fewest(counts)}; "
+            f"it has {counts.min()}."
         )
-    excluded = np.setdiff1d(np.arange(len(metadata.codes)), train)
+    excluded = np.setdiff1d(np.arange(metadata.n_samples), train)
     return Split(test, excluded, is_purged=bool(is_related.any()))
 
 

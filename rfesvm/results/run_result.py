@@ -1,6 +1,6 @@
 """The typed form of result.json."""
 
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,10 +32,8 @@ def _check_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
 def _parse_estimate(content: Any) -> Estimate | None:
     if content is None:
         return None
-    # A later release may add keys under the same format.
-    names = {item.name for item in fields(Estimate)}
     try:
-        return Estimate.from_dict({key: content[key] for key in names.intersection(content)})
+        return Estimate.from_dict(content)
     except (IndexError, KeyError, TypeError) as error:
         raise ValueError from error
 

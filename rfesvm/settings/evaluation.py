@@ -7,14 +7,17 @@ from typing import Any
 from rfesvm.settings.constraints import require_choice, require_integer
 from rfesvm.settings.declaration import Constraint, declare_setting
 
-BASELINE_NAMES = ("all_features", "lasso", "anova", "extra_trees", "covariates")
+BASELINE_NAMES = ("all_features", "lasso", "ridge", "anova", "extra_trees", "covariates")
 
 _SPLITTER = Constraint(
     lambda value: hasattr(value, "split") and hasattr(value, "get_n_splits"),
     "in Python a scikit-learn splitter",
 )
 _BASELINES = Constraint(
-    lambda value: isinstance(value, list | tuple) and all(name in BASELINE_NAMES for name in value),
+    lambda value: (
+        value is None
+        or (isinstance(value, list | tuple) and all(name in BASELINE_NAMES for name in value))
+    ),
     f"a list of names from {', '.join(BASELINE_NAMES)}",
 )
 
@@ -36,9 +39,10 @@ class EvaluationSettings:
         require_integer(0),
         "Number of reruns on permuted labels. The smallest p-value is 1 / (permutations + 1).",
     )
-    baselines: Sequence[str] = declare_setting(
-        ("all_features", "lasso"),
+    baselines: Sequence[str] | None = declare_setting(
+        None,
         _BASELINES,
-        f"Models to compare on the same outer folds, from {', '.join(BASELINE_NAMES)}.",
+        f"Models to compare on the same outer folds, from {', '.join(BASELINE_NAMES)}. "
+        "The default is the first two, and for regression the first three.",
         syntax="text_list",
     )

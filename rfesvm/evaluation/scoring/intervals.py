@@ -11,10 +11,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, stdtrit
 
+from rfesvm.calibration import estimate_design_effect
 from rfesvm.core.arrays import Floats, Indices
 from rfesvm.metrics.statistics import compute_mcc
 
 Interval = tuple[float, float]
+Estimates = dict[str, tuple[float, Interval]]  # each metric's value and interval
 
 Z = NormalDist().inv_cdf(0.975)
 
@@ -41,18 +43,28 @@ def compute_balancing_weights(codes: Indices) -> Floats:
     return 1 / (np.count_nonzero(counts) * counts[codes])
 
 
+def compute_t_quantile(n_units: int) -> float:
+    """Return the number of standard errors in half an interval, for a variance from `n_units`."""
+    return float(stdtrit(n_units - 1, 0.975))
+
+
+def compute_jackknife_variance(replicates: Floats) -> Floats:
+    """Return the variance of a statistic from its values without each unit, along axis 0."""
+    return (len(replicates) - 1) * np.var(replicates, axis=0)
+
+
 def compute_design_effect(correct: Floats, codes: Indices, units: Indices) -> float:
     """Return how many samples are worth one independent sample, from 1 to a whole unit."""
     weights = compute_balancing_weights(codes)
-    maximum = _compute_clustered_variance(weights, units) / np.sum(weights**2)
+    maximum = estimate_design_effect(weights, units)
     recalls = np.bincount(codes, correct)[codes] / np.bincount(codes)[codes]
     terms = weights * (correct - recalls)
     n_units = len(np.unique(units))
     if n_units < 2 or np.allclose(terms, 0, atol=1e-12):
         return float(maximum)  # no evidence that the samples of a unit are independent
-    measured = _compute_clustered_variance(terms, units) / np.sum(terms**2)
+    measured = np.sum(np.bincount(units, terms) ** 2) / np.sum(terms**2)
     # A variance from few units is itself uncertain, as in Student's t.
-    correction = n_units / (n_units - 1) * (stdtrit(n_units - 1, 0.975) / Z) ** 2
+    correction = n_units / (n_units - 1) * (compute_t_quantile(n_units) / Z) ** 2
     return float(min(max(measured * correction, 1), maximum))
 
 
@@ -133,23 +145,17 @@ def extrapolate_upper_limit(limit: float, chance: float, training_fraction: floa
 def estimate_difference(
     differences: Floats, codes: Indices, units: Indices
 ) -> tuple[float, Interval]:
-    """Return a paired difference in cross-validated balanced accuracy, and its interval.
+    """Return the class-balanced mean of cross-validated paired `differences`, and its interval.
 
-    `differences` is one model's `correct` minus the other's. As in McNemar's test the terms are
-    not centered. Each class gets one extra discordant unit, half in each direction, so that two
-    models that agree on every sample are not declared equal.
+    As in McNemar's test the terms are not centered. Each class gets one extra discordant unit,
+    half in each direction, so that two models that agree on every sample are not declared equal.
     """
     terms = compute_balancing_weights(codes) * differences
     unit_counts = pd.Series(units).groupby(codes).nunique().to_numpy()
     prior_variance = np.sum(1 / (len(unit_counts) * unit_counts) ** 2)
-    variance = _compute_clustered_variance(terms, units) + prior_variance
+    variance = np.sum(np.bincount(units, terms) ** 2) + prior_variance
     value, half_width = float(terms.sum()), Z * float(CROSS_VALIDATION_INFLATION * variance) ** 0.5
-    return value, (max(value - half_width, -1.0), min(value + half_width, 1.0))
-
-
-def _compute_clustered_variance(terms: Floats, units: Indices) -> float:
-    """Return the variance of a sum of centered terms that are independent only between units."""
-    return float(np.sum(np.bincount(units, terms) ** 2))
+    return value, (value - half_width, value + half_width)
 
 
 def _combine_in_quadrature(value: float, deviations: Floats, minimum: float) -> Interval:

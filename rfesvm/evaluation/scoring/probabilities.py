@@ -6,9 +6,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, log_loss, precision_recall_curve
 
 from rfesvm.core.arrays import Floats, Mask
+from rfesvm.core.target import ClassTarget
 from rfesvm.evaluation.results import ProbabilityCurves, ProbabilityScores
 from rfesvm.evaluation.scoring.intervals import compute_wilson_interval
-from rfesvm.evaluation.scoring.predictions import Predictions
 
 THRESHOLDS = np.arange(1, 100) / 100
 RECALL_GRID = np.arange(101) / 100
@@ -18,40 +18,33 @@ MAX_SLOPE_ERROR = 1.0
 
 
 def score_probabilities(
-    predictions: Predictions, positive_code: int | None, variance_factor: float, method: str
-) -> ProbabilityScores | None:
-    """Score `predictions.probabilities`; None without them, or with only one class present.
+    probabilities: Floats, target: ClassTarget, n_samples: int, design_effect: float, method: str
+) -> ProbabilityScores:
+    """Score the (predictions, classes) `probabilities` of `n_samples` samples in several classes.
 
     The Brier score is half the squared error summed over classes. With two classes that is the
     usual mean squared error of the positive class's probability.
     """
-    probabilities, codes = predictions.probabilities, predictions.codes
-    present = np.unique(codes).tolist()
-    if probabilities is None or len(present) < 2:
-        return None
-    all_codes = np.arange(predictions.n_classes)
-    is_class = codes[:, None] == all_codes
+    is_class, all_codes = target.design > 0, np.arange(target.n_classes)
     reference = np.broadcast_to(is_class.mean(axis=0), is_class.shape)
-    n_samples = len(predictions.samples.rows)
+    slope, codes = None, np.unique(target.y).tolist()
+    if target.positive is not None:
+        slope, codes = fit_calibration_slope(is_class[:, 1], probabilities[:, 1]), [target.positive]
     return ProbabilityScores(
         brier_score=_compute_brier_score(is_class, probabilities),
         reference_brier_score=_compute_brier_score(is_class, reference),
-        log_loss=float(log_loss(codes, probabilities, labels=all_codes)),
-        reference_log_loss=float(log_loss(codes, reference, labels=all_codes)),
-        calibration_slope=(
-            None
-            if positive_code is None
-            else fit_calibration_slope(codes == 1, probabilities[:, 1])
-        ),
+        log_loss=float(log_loss(target.y, probabilities, labels=all_codes)),
+        reference_log_loss=float(log_loss(target.y, reference, labels=all_codes)),
+        calibration_slope=slope,
         curves=[
             _compute_curves(
-                str(predictions.classes[code]),
+                str(target.classes[code]),
                 is_class[:, code],
                 probabilities[:, code],
                 n_samples,
-                variance_factor,
+                design_effect,
             )
-            for code in (present if positive_code is None else [positive_code])
+            for code in codes
         ],
         method=method,
     )
@@ -82,7 +75,7 @@ def _compute_brier_score(is_class: Mask, probabilities: Floats) -> float:
 
 
 def _compute_curves(
-    name: str, is_positive: Mask, probabilities: Floats, n_samples: int, variance_factor: float
+    name: str, is_positive: Mask, probabilities: Floats, n_samples: int, design_effect: float
 ) -> ProbabilityCurves:
     prevalence, odds = float(is_positive.mean()), THRESHOLDS / (1 - THRESHOLDS)
     is_treated = probabilities >= THRESHOLDS[:, None]
@@ -100,7 +93,7 @@ def _compute_curves(
     prediction_counts = np.bincount(bins)
     sample_counts = prediction_counts * n_samples / len(bins)
     observed = np.bincount(bins, is_positive) / prediction_counts
-    limits = compute_wilson_interval(observed, sample_counts / variance_factor)
+    limits = compute_wilson_interval(observed, sample_counts / design_effect)
     return ProbabilityCurves(
         name=name,
         prevalence=prevalence,
