@@ -5,17 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rfesvm.report.cohort_report import write_cohort_report
-    from rfesvm.report.run_report import write_report
+    from rfesvm.report.run_report import write_redacted_run, write_report
 
-__all__ = ["preload_report_modules", "write_cohort_report", "write_report"]
+__all__ = ["write_cohort_report", "write_redacted_run", "write_report"]
 
-# Imported on first use, so that `rfesvm.report.formatting` does not import Matplotlib.
-_MODULE_BY_NAME = {"write_cohort_report": "cohort_report", "write_report": "run_report"}
-
-
-def preload_report_modules() -> None:
-    """Import what `write_report` needs and compile its template, e.g. in a background thread."""
-    import_module(f"{__name__}.run_report").load_run_templates()
+# Imported on first use, so that a module of this package does not import all the others.
+_MODULE_BY_NAME = {
+    "write_cohort_report": "cohort_report",
+    "write_redacted_run": "run_report",
+    "write_report": "run_report",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,11 +7,12 @@ import pandas as pd
 
 from rfesvm.evaluation.results import Performance
 from rfesvm.report import tables
-from rfesvm.report.figures.catalog import Figure, iter_performance_figures
-from rfesvm.report.findings import describe_label_rule, iter_performance_sentences
+from rfesvm.report.findings import iter_performance_sentences
 from rfesvm.report.formatting import format_count
 from rfesvm.report.methods import describe_cohort_methods
 from rfesvm.report.page import write_page
+from rfesvm.report.plotting import Plot
+from rfesvm.report.tasks import get_presentation
 from rfesvm.results import SavedRun
 
 
@@ -46,10 +47,12 @@ def write_cohort_report(
     """
     record, positive_class = run.record, run.record.positive_class
     class_counts = [sum(row) for row in scores.confusion_matrix] if scores else []
-    figures: list[Figure] = []
+    figures: list[Plot] = []
     findings = ""
     if scores:
-        figures += iter_performance_figures(scores, record.classes, "the cohort’s predictions")
+        figures += get_presentation(record).list_performance_plots(
+            scores, None, "the cohort’s predictions"
+        )
         context = f"On the {format_count(sum(class_counts), 'sample')} of the external cohort"
         findings = " ".join(iter_performance_sentences(scores, positive_class, context))
     write_page(
@@ -66,10 +69,13 @@ def write_cohort_report(
         interval_rows=scores and _list_interval_rows(run, scores),
         metric_cells=scores and tables.build_metric_cells(scores, positive_class),
         site_table=scores and tables.build_site_table(scores, positive_class),
-        subject_table=scores and tables.build_subject_table(scores, positive_class),
+        subject_table=scores
+        and tables.build_subject_table(scores, positive_class, sum(class_counts)),
         notes=notes,
         findings=findings,
-        label_rule=describe_label_rule(record) if run.model.is_calibrated else "",
+        label_rule=get_presentation(record).describe_label_rule()
+        if run.model.is_calibrated
+        else "",
         methods=describe_cohort_methods(run, scores, n_excluded),
     )
 

@@ -1,24 +1,25 @@
 """The Results text of a report: the numbers, in sentences for a paper."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import median
 from typing import Any
 
 from rfesvm.evaluation.feature_evidence import SIGNIFICANCE_LEVEL
 from rfesvm.evaluation.results import Estimate, Performance
-from rfesvm.report.formatting import (
+from rfesvm.evaluation.task import get_task
+from rfesvm.formatting import (
     capitalize_first,
-    format_class,
     format_count,
     format_estimate,
     format_list,
     format_score,
     format_significance,
-    get_metric_name,
 )
-from rfesvm.results import RunResult, SavedRun
+from rfesvm.report.tables import get_metric_name, make_metric_cell
+from rfesvm.report.tasks import get_presentation
+from rfesvm.results import SavedRun
 
-_METRICS_IN_TEXT = ("roc_auc", "sensitivity", "specificity")
+_METRICS_IN_TEXT = ("roc_auc", "sensitivity", "specificity", "mean_absolute_error", "pearson_r")
 
 
 def describe_findings(run: SavedRun) -> str:
@@ -40,36 +41,27 @@ def describe_findings(run: SavedRun) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _describe_feature_support(run: SavedRun) -> str:
-    """Say how many selected features are significant on their own; "" for a run in format 1."""
-    evidence, features = run.record.feature_evidence, run.features
-    if evidence is None:
-        return ""
-    if not evidence.n_tested:
-        return "No feature could be tested on its own, because the design determines the class."
-    is_supported = features["q_value"] < SIGNIFICANCE_LEVEL
-    n_selected, n_supported = features["selected"].sum(), is_supported[features["selected"]].sum()
-    criterion = (
-        f"q < {SIGNIFICANCE_LEVEL}, adjusted over {format_count(evidence.n_tested, 'feature')}"
-    )
-    if n_selected == 1:
-        subject = "It was" if n_supported else "It was not"
-        return f"{subject} associated with the class on its own ({criterion})."
-    quantity = {0: "none", n_selected: "all"}.get(n_supported, f"{n_supported:,}")
-    verb, pronoun = ("were", "their") if n_supported > 1 else ("was", "its")
-    return f"Of these, {quantity} {verb} associated with the class on {pronoun} own ({criterion})."
+def describe_zero_score(run: SavedRun) -> str:
+    """Explain a score near 0 on the search's path, or return "" if there is none."""
+    scores = run.candidates.loc[run.candidates["chosen"], "score"]
+    return get_presentation(run.record).describe_zero_score(scores)
 
 
 def iter_performance_sentences(
     scores: Performance, positive_class: Any, context: str
 ) -> Iterator[str]:
     """Yield the sentences on the metrics. `context` starts the first one."""
-    headline = "accuracy" if scores.balanced_accuracy is None else "balanced_accuracy"
+
+    def describe_metric(key: str) -> str:
+        cell = make_metric_cell(scores.task, key, scores.scores, scores.intervals)
+        interval = f" (95% CI {cell.detail})" if cell.detail else ""
+        return f"the {get_metric_name(scores.task, key, positive_class)} was {cell.text}{interval}"
+
+    # A cohort can leave the primary metric undefined.
+    headline, *defined = (key for key, value in scores.scores.items() if value is not None)
     caveat = f", which is {scores.caveat}" if isinstance(scores, Estimate) and scores.caveat else ""
-    yield f"{context}, the {_describe_metric(scores, headline, positive_class)}{caveat}."
-    keys = [key for key in _METRICS_IN_TEXT if getattr(scores, key) is not None]
-    if keys:
-        clauses = (f"the {_describe_metric(scores, key, positive_class)}" for key in keys)
+    yield f"{context}, {describe_metric(headline)}{caveat}."
+    if clauses := [describe_metric(key) for key in _METRICS_IN_TEXT if key in defined]:
         yield f"{capitalize_first(format_list(clauses))}."
     if probabilities := scores.probabilities:
         slope = probabilities["calibration_slope"]
@@ -82,59 +74,53 @@ def iter_performance_sentences(
                 else f", and the calibration slope {format_score(slope, '', 2)}."
             )
         )
-    if (subjects := scores.by_subject) and subjects["balanced_accuracy"] is not None:
-        interval = subjects["intervals"].get("balanced_accuracy")
-        yield (
-            f"For the {format_count(subjects['n_samples'], 'subject')}, the balanced accuracy was "
-            f"{format_estimate(subjects['balanced_accuracy'], interval)}."
-        )
+    metric, subjects = scores.primary_metric, scores.by_subject
+    if subjects and subjects[metric] is not None:
+        value = format_estimate(subjects[metric], subjects["intervals"].get(metric))
+        name = get_task(scores.task).primary_label
+        yield f"For the {format_count(subjects['n_samples'], 'subject')}, the {name} was {value}."
     if scores.site_effect:
         yield scores.site_effect["description"]
 
 
-def describe_label_rule(record: RunResult) -> str:
-    """Explain how a predicted label relates to the predicted probabilities."""
-    is_binary = len(record.classes) == 2
-    rule = "the sign of the SVM’s decision value" if is_binary else "the SVMs’ one-against-one vote"
-    text = (
-        f"A predicted label is {rule}, while probabilities are calibrated for the class "
-        "frequencies in the training data."
-    )
-    weights = record.selector["class_weight"]
-    if not weights or (weights == "balanced" and len(set(record.class_counts)) == 1):
-        return f"{text} The two can disagree for samples near the decision boundary."
-    if not is_binary or weights != "balanced":
-        return (
-            f"{text} Because the classes are weighted, the label is not always the most probable "
-            "class: it favors the classes with larger weights."
-        )
-    count, rare_class = min(zip(record.class_counts, record.classes, strict=True))
-    return (
-        f"{text} Because the classes are weighted equally, a sample is labeled "
-        f"{format_class(rare_class)} once its probability exceeds about that class’s prevalence, "
-        f"{count / record.n_samples:.2f}, rather than 0.5."
-    )
-
-
-def _describe_metric(scores: Performance, key: str, positive_class: Any) -> str:
-    value = format_estimate(getattr(scores, key), scores.intervals.get(key))
-    return f"{get_metric_name(key, positive_class)} was {value}"
+def _describe_feature_support(run: SavedRun) -> str:
+    """Say how many selected features are significant on their own, if they were tested."""
+    evidence, features = run.record.feature_evidence, run.features
+    if evidence is None:
+        return ""
+    label = f"the {get_presentation(run.record).label_noun}"
+    if not evidence.n_tested:
+        return f"No feature could be tested on its own, because the design determines {label}."
+    is_supported = features.loc[features["selected"], "q_value"] < SIGNIFICANCE_LEVEL
+    n_selected, n_supported = len(is_supported), is_supported.sum()
+    n_tested = format_count(evidence.n_tested, "feature")
+    criterion = f"(q < {SIGNIFICANCE_LEVEL}, adjusted over {n_tested})"
+    if n_selected == 1:
+        subject = "It was" if n_supported else "It was not"
+        return f"{subject} associated with {label} on its own {criterion}."
+    quantity = {0: "none", n_selected: "all"}.get(n_supported, f"{n_supported:,}")
+    verb, pronoun = ("were", "their") if n_supported > 1 else ("was", "its")
+    return f"Of these, {quantity} {verb} associated with {label} on {pronoun} own {criterion}."
 
 
 def _iter_estimate_sentences(estimate: Estimate) -> Iterator[str]:
+    def list_scores(models: Iterable[tuple[str, Mapping[str, Any]]]) -> str:
+        return format_list(
+            f"{format_estimate(item[estimate.primary_metric], item['interval'])} for {name}"
+            for name, item in models
+            if "interval" in item
+        )
+
     if estimate.confound_effect:
         yield estimate.confound_effect["description"]
-    comparisons = [
-        f"{format_estimate(item['balanced_accuracy'], item['interval'])} for {item['label']}"
-        for item in estimate.baselines.values()
-        if "interval" in item
-    ]
-    if comparisons:
-        yield f"On the same folds, the balanced accuracy was {format_list(comparisons)}."
+    metric_name = get_task(estimate.task).primary_label
+    if scores := list_scores((item["label"], item) for item in estimate.baselines.values()):
+        yield f"On the same folds, the {metric_name} was {scores}."
+    if scores := list_scores(estimate.by_block.items()):
+        yield f"With one block of features alone, it was {scores}."
+    if estimate.subset_sizes:
+        yield f"The outer folds selected a median of {median(estimate.subset_sizes):g} features."
     if estimate.stability is not None:
-        yield (
-            f"The outer folds’ subsets had a median size of {median(estimate.subset_sizes):g} and "
-            f"a stability index of {format_score(estimate.stability)}."
-        )
+        yield f"The stability of the selection was {format_score(estimate.stability)}."
     if test := estimate.permutation:
         yield f"The permutation test gave {format_significance(test['p_value'])}."

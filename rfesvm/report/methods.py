@@ -1,14 +1,18 @@
 """The Methods text of a report, generated from the record of what ran. It holds no results."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from rfesvm.evaluation.feature_evidence import N_PERMUTATIONS
 from rfesvm.evaluation.results import Estimate, Performance
-from rfesvm.report.formatting import format_class, format_count, format_list, format_parameter
+from rfesvm.formatting import format_count, format_list, format_parameter
+from rfesvm.notes import WITHHELD
 from rfesvm.report.references import number_citations
+from rfesvm.report.tasks import get_presentation
 from rfesvm.results import RunResult, SavedRun
 
+# A paper must not name samples, so the text has each note without its list of private values.
+_WITHHELD_LIST = re.compile(rf": {re.escape(WITHHELD)}| \({re.escape(WITHHELD)}\)")
 _KERNEL_NAMES = {
     "linear": "a linear kernel",
     "rbf": "a radial basis function kernel",
@@ -44,8 +48,7 @@ def describe_run_methods(run: SavedRun) -> Methods:
     """Return the methods of a run."""
     return compose_methods(
         {
-            "Data": _describe_data(run.record, "data"),
-            **_list_training_sections(run),
+            **list_training_sections(run, "data"),
             "Evaluation": _describe_evaluation(run.record),
             "Single features": _describe_feature_tests(run.record),
             "Software": [describe_software(run.record)],
@@ -62,11 +65,10 @@ def describe_cohort_methods(run: SavedRun, scores: Performance | None, n_exclude
             "sample or subject of the training data."
         )
     if scores:
-        validation += _describe_metrics(scores)
+        validation += describe_metrics(scores)
     return compose_methods(
         {
-            "Data": _describe_data(run.record, "training data"),
-            **_list_training_sections(run),
+            **list_training_sections(run, "training data"),
             "External validation": validation,
             "Software": [describe_software(run.record)],
         }
@@ -90,25 +92,31 @@ def describe_resampling(estimate: Estimate) -> str:
     return f"There were {estimate.n_folds} {kind} outer folds{repeats}."
 
 
-def _list_training_sections(run: SavedRun) -> dict[str, Iterable[str]]:
+def list_training_sections(run: SavedRun, data_name: str) -> dict[str, Iterable[str]]:
+    """Map each heading, from the data to the selection, to its sentences."""
     return {
+        "Data": _describe_data(run.record, data_name),
         "Preprocessing": _describe_preprocessing(run.record),
-        "Classifier": _describe_classifier(run),
-        "Feature selection": run.search_description.sentences,
+        "Model": _describe_model(run),
+        "Feature selection": run.record.search.sentences,
     }
 
 
 def _describe_data(record: RunResult, data_name: str) -> Iterator[str]:
-    if row_filter := record.data.row_filter:
-        yield row_filter.description
-    classes = zip(record.classes, record.class_counts, strict=True)
+    # The conditions of a row filter define the study, so their values are stated.
+    row_filter = record.data.row_filter.description if record.data.row_filter else ""
+    yield row_filter
+    for note in record.list_notes():
+        if note.kind == "method" and note != row_filter:
+            yield _WITHHELD_LIST.sub("", note.redacted)
     yield (
         f"The {data_name} held {format_count(record.n_samples, 'sample')} "
-        f"({'; '.join(f'{format_class(label)}, n = {count:,}' for label, count in classes)}) "
-        f"and {format_count(record.n_features, 'feature')}."
+        f"({get_presentation(record).describe_label()}) and "
+        f"{format_count(record.n_features, 'feature')}."
     )
-    if record.positive_class is not None:
-        yield f"The positive class was {record.positive_class}."
+    if blocks := record.data.block_sizes:
+        listed = format_list(f"{name} ({count:,})" for name, count in blocks.items())
+        yield f"The features came from the tables {listed}, joined by sample id."
     if groups := record.groups:
         yield (
             f"The samples formed {groups.count:,} groups ({groups.column}), and no split put a "
@@ -157,7 +165,7 @@ def _describe_confound_removal(record: RunResult) -> str:
     return text
 
 
-def _describe_classifier(run: SavedRun) -> Iterator[str]:
+def _describe_model(run: SavedRun) -> Iterator[str]:
     record, kernel = run.record, run.model.kernel
     parameters = {"C": format_parameter(record.C)}
     if kernel.name != "linear":
@@ -171,17 +179,12 @@ def _describe_classifier(run: SavedRun) -> Iterator[str]:
     if kernel.name in ("poly", "sigmoid"):
         parameters["coef0"] = format_parameter(kernel.coef0)
     values = ", ".join(f"{name} = {value}" for name, value in parameters.items())
-    voting = ", one against one with a vote" if len(record.classes) > 2 else ""
+    presentation = get_presentation(record)
     yield (
-        f"The classifier was a support vector machine (SVM) [@svm] with "
-        f"{_KERNEL_NAMES[kernel.name]} ({values} in the final model){voting}, fitted by "
-        f"{_describe_solver(record.selector['backend'], kernel.is_convex)}."
+        f"{presentation.model_phrase} with {_KERNEL_NAMES[kernel.name]} ({values} in the final "
+        f"model), fitted by {_describe_solver(record.selector['backend'], kernel.is_convex)}."
     )
-    if (weights := record.selector["class_weight"]) == "balanced":
-        yield "The cost of an error was weighted inversely to the size of the sample’s class."
-    elif weights:
-        listed = (f"{format_parameter(weight)} for {label}" for label, weight in weights.items())
-        yield f"The cost of an error was weighted by {format_list(listed)}."
+    yield presentation.describe_loss()
 
 
 def _describe_solver(backend: str | Mapping[str, str], is_convex: bool) -> str:
@@ -203,15 +206,19 @@ def _describe_evaluation(record: RunResult) -> Iterator[str]:
     yield f"{bias}, so performance was estimated by nested cross-validation."
     yield describe_resampling(estimate)
     yield "Preprocessing, tuning and selection were repeated on each outer training set alone."
-    if estimate.roc_auc is not None:
+    if estimate.auc_method:
         yield f"The area under the ROC curve (AUC) was {estimate.auc_method}."
-    yield from _describe_metrics(estimate)
+    yield from describe_metrics(estimate)
     baselines = [item for item in estimate.baselines.values() if "interval" in item]
     if baselines:
         described = "; ".join(item.get("description", item["label"]) for item in baselines)
         yield f"The baselines, on the same outer folds, were: {described}."
+    if estimate.by_size:
+        yield "The same folds scored the selection at fixed sizes, from one feature to all."
+    if estimate.by_block:
+        yield "The same folds scored the whole procedure on each table’s features alone."
     if estimate.stability is not None:
-        yield "The stability of the outer folds’ subsets was Nogueira’s index [@stability]."
+        yield f"The stability of the selection was {estimate.stability_method}."
     if test := estimate.permutation:
         is_within_sites = estimate.resampling and estimate.resampling["permuted_within_sites"]
         yield (
@@ -222,10 +229,10 @@ def _describe_evaluation(record: RunResult) -> Iterator[str]:
             f"{', and compared the first repeat with them' if estimate.n_repeats > 1 else ''}."
         )
     if record.in_sweep:
-        yield "These settings were one of several that a sweep compared."
+        yield "This run was one of several in a sweep."
 
 
-def _describe_metrics(scores: Performance) -> Iterator[str]:
+def describe_metrics(scores: Performance) -> Iterator[str]:
     yield f"The 95% confidence intervals (CI) were {scores.interval_method}."
     if probabilities := scores.probabilities:
         yield probabilities["method"]
@@ -236,28 +243,23 @@ def _describe_feature_tests(record: RunResult) -> Iterator[str]:
     evidence = record.feature_evidence
     if evidence is None or not evidence.n_tested:
         return
-    confounds = record.selector["confounds"] or []
-    has_categorical = bool(record.data.schema["categories"].keys() - confounds)
-    test = "a Kruskal–Wallis rank test" + (
-        " or, if categorical, a chi-squared test" if has_categorical else ""
-    )
-    yield f"Each feature was tested for an association with the class by {test}."
+    label = get_presentation(record).label_noun
+    test = record.feature_test_method
+    yield f"Each feature was tested for an association with the {label} by {test}."
     if record.groups:
-        yield f"Its {evidence.n_units:,} observations were each group’s mean in each class."
+        yield f"Its {evidence.n_units:,} observations were means within each group."
     if evidence.n_paired_subjects:
         subject = _format_subject(evidence.n_paired_subjects, "group")
-        yield f"{subject} observed in several classes, and compared only within the group."
+        yield f"{subject} observed with several labels, and compared only within the group."
     if record.sites:
         yield "The test was stratified by site."
-    if confounds:
+    if confounds := record.selector["confounds"]:
         yield (
-            f"Ranks and classes were adjusted for {format_list(confounds)} by regression, within "
-            "strata of the class propensity."
+            f"Ranks and labels were adjusted for {format_list(confounds)} by regression, within "
+            "strata of the label that those predict."
         )
     yield (
-        f"A p-value was raised to the fraction of p-values as small under {N_PERMUTATIONS} "
-        "permutations of the classes, pooled over the features, where that was larger. The "
-        f"q-values control the false discovery rate [@fdr] over all "
+        "The q-values control the false discovery rate [@fdr] over all "
         f"{format_count(evidence.n_tested, 'testable feature')}."
     )
 

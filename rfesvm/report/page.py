@@ -10,8 +10,9 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from rfesvm.report import formatting
-from rfesvm.report.figures.catalog import Figure
+from rfesvm import formatting
+from rfesvm.report.plotting import Plot
+from rfesvm.report.tasks import get_presentation
 from rfesvm.results import write_atomically
 from rfesvm.results.file_names import FIGURES_DIRECTORY, REPORT_FILE
 
@@ -21,7 +22,7 @@ _MAX_UNBROKEN_LENGTH = 20
 
 
 def write_page(
-    template: str, output_directory: str | Path, figures: Sequence[Figure] = (), **context: Any
+    template: str, output_directory: str | Path, figures: Sequence[Plot] = (), **context: Any
 ) -> None:
     """Write report.html from `template`, and each figure's SVG and PNG file."""
     directory = Path(output_directory)
@@ -57,6 +58,7 @@ def get_environment() -> Environment:
         percent=lambda fraction, decimals=0: f"{fraction:.{decimals}%}",
         score=formatting.format_score,
     )
+    environment.globals.update(get_presentation=get_presentation)
     return environment
 
 

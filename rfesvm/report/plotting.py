@@ -2,6 +2,7 @@
 
 import io
 import warnings
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.textpath import text_to_path
+from numpy.typing import ArrayLike
 
 from rfesvm.formatting import replace_control_characters
 
@@ -55,11 +57,12 @@ _STYLE = {
     "text.parse_math": False,  # users' names may contain $
 }
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
-    "svg": {"metadata": {"Date": None}},
-    "png": {"pil_kwargs": {"compress_level": 1}},
+    "svg": {"metadata": {"Date": None}, "dpi": 150},
+    "png": {"pil_kwargs": {"compress_type": zlib.Z_RLE}},  # the quickest, and small for line art
 }
 _MAX_LABEL_LENGTH = 100
 _MAX_SIZE_TICKS = 10
+_MAX_VECTOR_POINTS = 300
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,13 @@ def add_legend(axes: Axes, *, is_beside: bool = False, **options: Any) -> None:
     else:
         options = {"ncols": 4, "borderaxespad": 0.1} | options
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), **options)
+
+
+def draw_points(axes: Axes, x: ArrayLike, y: ArrayLike, n_samples: int, **style: Any) -> None:
+    """Draw a point per sample, in a figure of `n_samples`. Many are an image even in the SVG."""
+    style |= {"markersize": np.clip(45 / n_samples**0.5, 1.5, 4.5), "markeredgewidth": 0}
+    style = {"marker": "o", "alpha": 0.7, "rasterized": n_samples > _MAX_VECTOR_POINTS} | style
+    axes.plot(x, y, linestyle="none", **style)
 
 
 def set_size_axis(axes: Axes, sizes: Sequence[int]) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 _WORKS = {
     "svm": "Cortes C, Vapnik V. Support-vector networks. Machine Learning 20(3):273–297, 1995.",
+    "svr": "Smola AJ, Schölkopf B. A tutorial on support vector regression. "
+    "Statistics and Computing 14(3):199–222, 2004.",
     "libsvm": "Chang C-C, Lin C-J. LIBSVM: a library for support vector machines. "
     "ACM Transactions on Intelligent Systems and Technology 2(3):27, 2011.",
     "thundersvm": "Wen Z, Shi J, Li Q, He B, Chen J. ThunderSVM: a fast SVM library on GPUs and "

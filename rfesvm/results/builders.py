@@ -8,44 +8,59 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from sklearn.decomposition import PCA
 
 from rfesvm import __version__
 from rfesvm.core.folds import KFold
 from rfesvm.evaluation.feature_evidence import EvidenceSummary, compute_feature_evidence
-from rfesvm.model import Model, get_decision_column_names, get_probability_column_names
+from rfesvm.model import Model, tabulate_decisions
 from rfesvm.results.file_names import RESULT_FILE
 from rfesvm.results.migrations import KFOLD_NAME
-from rfesvm.results.run_result import ColumnLevels, DataSummary, RowFilterSummary, RunResult
+from rfesvm.results.run_result import (
+    ColumnLevels,
+    DataSummary,
+    LabelSummary,
+    RowFilterSummary,
+    RunResult,
+)
 
 if TYPE_CHECKING:
     from rfesvm.data import Dataset
     from rfesvm.evaluation import Estimate
-    from rfesvm.selector import RFESVM
+    from rfesvm.selector import BaseRFE
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "skops")
+_FEATURE_TEST_METHOD = (
+    "a rank test or, if categorical, a chi-squared test, with a variance that allows for missing "
+    "values and for the number of samples per subject"
+)
+_MAX_LEADING_FEATURES = 4
+_MAX_STORED_SUBSET_SIZE = 256
+_MAX_Z_SCORE = 4  # so that one outlying cell does not become a principal component
 
 
 def build_run_result(
-    dataset: "Dataset", selector: "RFESVM", estimate: "Estimate | None", **other_fields: Any
+    dataset: "Dataset",
+    selector: "BaseRFE",
+    estimate: "Estimate | None",
+    explained_variance: list[float],
+    **other_fields: Any,
 ) -> RunResult:
     """Return the `RunResult`. `other_fields` are those that the arguments do not determine."""
-    selected = np.flatnonzero(selector.support_)
+    classes, y, row_filter = selector.model_.classes.tolist(), dataset.y, dataset.row_filter
     result = RunResult(
         estimate=estimate,
-        selected_features=selector.feature_labels_[selected].tolist(),
+        selected_features=selector.feature_labels_[selector.support_].tolist(),
         search_score=selector.search_score_,
-        chosen_round=next(
-            search_round.number
-            for search_round in selector.rounds_
-            if search_round.n_features == len(selected)
-            and np.array_equal(search_round.features, selected)
-        ),
-        n_samples=len(dataset.y),
+        chosen_round=selector.chosen_round_,
+        task=selector.model_.task,
+        n_samples=len(y),
         n_features=dataset.n_features,
         label=dataset.label,
-        classes=selector.classes_.tolist(),
-        class_counts=[int(np.sum(dataset.y == label)) for label in selector.classes_],
-        positive_class=selector.positive_,
+        classes=classes,
+        class_counts=[int(np.sum(y == label)) for label in classes],
+        positive_class=getattr(selector, "positive_", None),
+        label_summary=None if classes else LabelSummary(y.mean(), y.std(ddof=1), y.min(), y.max()),
         groups=_count_levels(dataset.groups_name, dataset.groups),
         sites=_count_levels(dataset.sites_name, dataset.sites),
         data=DataSummary(
@@ -56,9 +71,14 @@ def build_run_result(
             constant_features=selector.constant_features_,
             unadjusted_features=selector.full_model_.preprocessor.unadjusted_features,
             missing_values=int(dataset.X.isna().to_numpy().sum()),
+            block_sizes={
+                name: len(features) for name, features in getattr(dataset, "blocks", {}).items()
+            },
+            explained_variance=explained_variance,
             schema=dataset.build_schema(selector.model_.columns),
             notes=dataset.notes,
-            row_filter=_summarize_row_filter(dataset),
+            row_filter=row_filter
+            and RowFilterSummary(**row_filter.to_dict(), description=row_filter.describe()),
         ),
         selector={
             name: json.loads(json.dumps(value, default=_convert_to_json))
@@ -68,6 +88,12 @@ def build_run_result(
         gamma=selector.gamma_,
         search=selector.description_,
         size_curve=selector.size_curve_,
+        subsets_by_size={
+            str(size): selector.feature_labels_[indices].tolist()
+            for size, indices in selector.subsets_by_size_.items()
+            if size <= _MAX_STORED_SUBSET_SIZE
+        },
+        feature_test_method=_FEATURE_TEST_METHOD,
         notes=selector.notes_,
         versions={
             "python": platform.python_version(),
@@ -82,40 +108,66 @@ def build_run_result(
 
 
 def build_feature_table(
-    dataset: "Dataset", selector: "RFESVM", estimate: "Estimate | None"
+    dataset: "Dataset", selector: "BaseRFE", estimate: "Estimate | None"
 ) -> tuple[pd.DataFrame, EvidenceSummary]:
     """Return the content of features.csv, sorted by rank, and the summary of its tests."""
+    names = pd.Series(selector.feature_labels_)
     table = pd.DataFrame(
-        {
-            "feature": selector.feature_labels_,
-            "rank": selector.ranking_,
-            "selected": selector.support_,
-        }
+        {"feature": names, "rank": selector.ranking_, "selected": selector.support_}
     )
-    table = table[~table["feature"].isin(dataset.confounds)]
     if estimate is not None:
-        frequencies = estimate.selection_frequency
-        table["selection_frequency"] = [frequencies.get(name, 0.0) for name in table["feature"]]
+        table["selection_frequency"] = names.map(estimate.selection_frequency).fillna(0.0)
         if estimate.mean_ranks is not None:
-            table["mean_rank"] = table["feature"].map(estimate.mean_ranks)
+            table["mean_rank"] = names.map(estimate.mean_ranks)
     evidence, summary = compute_feature_evidence(
         dataset.X,
         dataset.y,
-        selector.feature_labels_[selector.support_].tolist(),
+        names[selector.support_].tolist(),
+        task=selector.model_.task,
         groups=dataset.groups,
         sites=dataset.sites,
         confounds=dataset.confounds,
-        positive=selector.positive_,
+        positive=getattr(selector, "positive_", None),
     )
     table = table.join(evidence, on="feature")
     table["replacements"] = [
-        "; ".join(item.feature for item in summary.replacements.get(name, ()))
-        for name in table["feature"]
+        "; ".join(item.feature for item in summary.replacements.get(name, ())) for name in names
     ]
+    table["entry_size"] = dataset.n_features  # a constant feature is in no subset
+    for size, indices in sorted(selector.subsets_by_size_.items(), reverse=True):
+        table.loc[indices, "entry_size"] = size
+    if getattr(dataset, "blocks", {}):
+        blocks = {
+            name: block
+            for block, members in getattr(dataset, "blocks", {}).items()
+            for name in members
+        }
+        table["block"] = names.map(blocks)
+    table = table[~names.isin(dataset.confounds)]
     return table.sort_values("rank", kind="stable", ignore_index=True), summary
 
 
-def build_final_model(dataset: "Dataset", selector: "RFESVM", estimate: "Estimate | None") -> Model:
+def build_sample_table(dataset: "Dataset", features: list[str]) -> tuple[pd.DataFrame, list[float]]:
+    """Return samples.csv with the first numeric `features`, and the components' variance ratios."""
+    numeric = dataset.X.drop(columns=dataset.confounds).select_dtypes("number")
+    table = pd.DataFrame({"row": range(len(numeric)), "label": dataset.y})
+    for name in [name for name in features if name in numeric][:_MAX_LEADING_FEATURES]:
+        table[f"value {name}"] = numeric[name].to_numpy()
+    # Sorted by name, so that the randomized solver does not depend on the file's column order.
+    numeric = numeric.loc[:, numeric.std() > 0].sort_index(axis=1)
+    explained_variance = []
+    if numeric.shape[1] > 1:
+        z_scores = ((numeric - numeric.mean()) / numeric.std()).to_numpy(np.float32, na_value=0)
+        pca = PCA(2, random_state=0)
+        components = pca.fit_transform(z_scores.clip(-_MAX_Z_SCORE, _MAX_Z_SCORE))
+        table[["component 1", "component 2"]] = components.astype(float).round(4)
+        explained_variance = pca.explained_variance_ratio_.astype(float).round(4).tolist()
+    return add_sample_columns(table, dataset), explained_variance
+
+
+def build_final_model(
+    dataset: "Dataset", selector: "BaseRFE", estimate: "Estimate | None"
+) -> Model:
     """Return the model to save. One without inner folds is calibrated on the outer folds."""
     model = selector.model_.with_schema(
         cell_format=dataset.cell_format, site_column=dataset.sites_name
@@ -124,36 +176,26 @@ def build_final_model(dataset: "Dataset", selector: "RFESVM", estimate: "Estimat
         rows = estimate.predictions["row"].to_numpy()
         # A sample's repeats depend on each other, as a group's samples do.
         units = rows if dataset.groups is None else np.asarray(dataset.groups)[rows]
-        model = model.with_calibration(*estimate.get_calibration_data(), units)
+        model = model.with_held_out_calibration(estimate.predictions, units)
     return model
 
 
 def add_probability_columns(predictions: pd.DataFrame, model: Model) -> pd.DataFrame:
-    """Return `predictions` with the probabilities of its decision values, if `model` has any."""
-    if model.calibration is None:
+    """Return `predictions` with the probabilities of its decision values, if it has any."""
+    decisions = predictions.filter(regex="^decision").to_numpy()
+    if not decisions.size:
         return predictions
-    decisions = predictions[get_decision_column_names(model.classes)].to_numpy()
-    probabilities = model.calibration.predict_proba(decisions).T
-    names = get_probability_column_names(model.classes)
-    return predictions.assign(**dict(zip(names, probabilities, strict=True)))
+    return predictions.assign(**tabulate_decisions(model.target, decisions, model.calibration))
 
 
-def add_sample_columns(
-    predictions: pd.DataFrame, dataset: "Dataset", optimistic: bool
-) -> pd.DataFrame:
-    """Return `predictions` with each sample's id, group and site, and the column `optimistic`."""
-    table = predictions.assign(optimistic=optimistic)
+def add_sample_columns(table: pd.DataFrame, dataset: "Dataset", **columns: Any) -> pd.DataFrame:
+    """Return `table` with the id, group and site of each `row`, and with `columns` last."""
+    table = table.assign(**columns)
     rows = table["row"].to_numpy()
     for name, values in (("site", dataset.sites), ("group", dataset.groups), ("id", dataset.ids)):
         if values is not None:
             table.insert(1, name, [str(value) for value in np.asarray(values)[rows]])
     return table
-
-
-def _summarize_row_filter(dataset: "Dataset") -> RowFilterSummary | None:
-    if (row_filter := dataset.row_filter) is None:
-        return None
-    return RowFilterSummary(**row_filter.to_dict(), description=row_filter.describe())
 
 
 def _count_levels(column: str | None, values: np.ndarray | None) -> ColumnLevels | None:

@@ -10,21 +10,20 @@ import pandas as pd
 from rfesvm.errors import InputError
 from rfesvm.results import file_names
 from rfesvm.results.files import is_finished, write_atomically
-from rfesvm.results.migrations import reconstruct_search_description
 from rfesvm.results.model_file import load_model, save_model
+from rfesvm.results.redaction import redact_result
 from rfesvm.results.run_result import RunResult
 from rfesvm.results.tables import read_csv, write_csv
-from rfesvm.selection.description import SearchDescription
 
 if TYPE_CHECKING:
     from rfesvm.data import Dataset
     from rfesvm.evaluation import Estimate
     from rfesvm.model import Model
-    from rfesvm.selector import RFESVM
+    from rfesvm.selector import BaseRFE
 
 _LABEL_COLUMNS = ("label", "prediction")
 _PREDICTION_COLUMNS = ("row", *_LABEL_COLUMNS)
-_TEXT_COLUMN_PATTERN = "feature|id|group|site|label|prediction|replacements|mode .*"
+_TEXT_COLUMN_PATTERN = "feature|id|group|site|label|prediction|replacements|block|mode .*"
 
 
 class SavedRun:
@@ -37,6 +36,9 @@ class SavedRun:
     directory : Path, default=Path()
         The directory that holds the run's files.
     """
+
+    # The copy that `redact` returns has no table with a row per sample, and may omit the model.
+    has_samples = saves_model = True
 
     def __init__(self, record: RunResult, directory: Path = Path()) -> None:
         self.record = record
@@ -75,7 +77,7 @@ class SavedRun:
         cls,
         *,
         dataset: "Dataset",
-        selector: "RFESVM",
+        selector: "BaseRFE",
         estimate: "Estimate | None",
         settings: dict[str, Any],
         seconds: float,
@@ -88,7 +90,7 @@ class SavedRun:
         ----------
         dataset : Dataset
             The data that `selector` was fitted on.
-        selector : RFESVM
+        selector : RFESVM or RFESVR
             The fitted selector.
         estimate : Estimate or None
             Its nested estimate, if one was computed.
@@ -109,10 +111,13 @@ class SavedRun:
         from rfesvm.results import builders  # imports scikit-learn, which loading does not need
 
         features, evidence = builders.build_feature_table(dataset, selector, estimate)
+        leading = sort_selected_features(features)["feature"].tolist()
+        samples, explained_variance = builders.build_sample_table(dataset, leading)
         record = builders.build_run_result(
             dataset,
             selector,
             estimate,
+            explained_variance,
             feature_evidence=evidence,
             settings=settings,
             seconds=seconds,
@@ -121,8 +126,7 @@ class SavedRun:
         )
         run = cls(record)
         run.model = builders.build_final_model(dataset, selector, estimate)
-        run.candidates = selector.history_
-        run.features = features
+        run.candidates, run.features, run.samples = selector.history_, features, samples
         run.optimistic_predictions = builders.add_sample_columns(
             selector.held_out_, dataset, optimistic=True
         )
@@ -143,7 +147,7 @@ class SavedRun:
 
     @cached_property
     def model(self) -> "Model":
-        """The SVM on the selected features, from raw columns to class labels."""
+        """The SVM on the selected features, from raw columns to predictions."""
         return load_model(self.directory / file_names.MODEL_FILE)
 
     @cached_property
@@ -169,11 +173,36 @@ class SavedRun:
         return self._read_table(file_names.OPTIMISTIC_PREDICTIONS_FILE, _PREDICTION_COLUMNS)
 
     @cached_property
-    def search_description(self) -> SearchDescription:
-        """The procedure that selected the features."""
-        return self.record.search or reconstruct_search_description(
-            self.record, self.candidates, self.optimistic_predictions
-        )
+    def samples(self) -> pd.DataFrame | None:
+        """The leading features' values and the principal components. None before format 3."""
+        if not (self.directory / file_names.SAMPLES_FILE).is_file():
+            return None
+        return self._read_table(file_names.SAMPLES_FILE, ("row", "label"))
+
+    @cached_property
+    def weights(self) -> pd.DataFrame | None:
+        """A linear model's weights, indexed by encoded column. None for another kernel."""
+        return self.model.weights()
+
+    def redact(self) -> Self:
+        """Return the copy that a remote tracking server may see.
+
+        Returns
+        -------
+        SavedRun
+            The run without ids, site names, cells of other columns, or any row per sample.
+            `save_results` writes its model only if that holds none of them either.
+        """
+        model, schema = self.model, self.record.data.schema
+        identifiers = {schema.get(key) for key in ("id_column", "groups", "groups_column", "sites")}
+        names_samples = not identifiers.isdisjoint(model.columns)
+        is_public = not (names_samples or model.has_training_rows or model.is_harmonized)
+        run = type(self)(redact_result(self.record, model.columns if is_public else ()))
+        run.has_samples, run.samples, run.saves_model = False, None, is_public
+        run.model, run.weights = model, None if names_samples else self.weights
+        run.candidates = self.candidates
+        run.features = self.features.loc[:, ~self.features.columns.str.match("mode( |$)")]
+        return run
 
     def _read_table(self, file_name: str, required: tuple[str, ...]) -> pd.DataFrame:
         path = self.directory / file_name
@@ -184,8 +213,14 @@ class SavedRun:
         # CSV has no types: result.json says whether the class 1 is a number or a string.
         classes = {str(label): label for label in self.record.classes}
         for column in table.columns.intersection(_LABEL_COLUMNS):
-            table[column] = table[column].map(classes)
+            table[column] = table[column].map(classes or float)
         return table
+
+
+def sort_selected_features(features: pd.DataFrame) -> pd.DataFrame:
+    """Return the selected rows of features.csv, those that the smallest subsets hold first."""
+    keys = [key for key in ("entry_size", "mean_rank", "q_value") if key in features]
+    return features[features["selected"]].sort_values([*keys, "feature"])
 
 
 def save_results(run: SavedRun, directory: str | Path) -> None:
@@ -204,11 +239,16 @@ def save_results(run: SavedRun, directory: str | Path) -> None:
     directory.mkdir(parents=True, exist_ok=True)
     write_csv(run.candidates, directory / file_names.CANDIDATES_FILE)
     write_csv(run.features, directory / file_names.FEATURES_FILE)
-    write_csv(run.predictions, directory / file_names.PREDICTIONS_FILE)
-    write_csv(run.optimistic_predictions, directory / file_names.OPTIMISTIC_PREDICTIONS_FILE)
-    if (weights := run.model.weights()) is not None:
-        weights.columns = ["weight"] if weights.shape[1] == 1 else "weight " + weights.columns
-        write_csv(weights.reset_index(names="feature"), directory / file_names.WEIGHTS_FILE)
-    save_model(run.model, directory / file_names.MODEL_FILE)
+    if run.has_samples:
+        write_csv(run.predictions, directory / file_names.PREDICTIONS_FILE)
+        write_csv(run.optimistic_predictions, directory / file_names.OPTIMISTIC_PREDICTIONS_FILE)
+    if run.samples is not None:
+        write_csv(run.samples, directory / file_names.SAMPLES_FILE)
+    if (weights := run.weights) is not None:
+        names = ["weight"] if weights.shape[1] == 1 else "weight " + weights.columns
+        table = weights.set_axis(names, axis=1).reset_index(names="feature")
+        write_csv(table, directory / file_names.WEIGHTS_FILE)
+    if run.saves_model:
+        save_model(run.model, directory / file_names.MODEL_FILE)
     text = json.dumps(run.result, indent=2, ensure_ascii=False, allow_nan=False)
     write_atomically(directory / file_names.RESULT_FILE, text + "\n")

@@ -1,20 +1,20 @@
 import io
+from dataclasses import replace
 from itertools import combinations
-from xml.etree import ElementTree
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.transforms import Bbox
+from matplotlib.colors import to_hex
+from matplotlib.text import Text
 from PIL import Image
 from sklearn.metrics import average_precision_score
 
-from rfesvm.report.figures import rendering, search
-from rfesvm.report.figures.catalog import list_run_figures
-from rfesvm.report.figures.chart import BLUE, RED, make_axis, truncate_labels
-from rfesvm.report.figures.rendering import WIDTH, Line, Markers, Polygon, Text, measure_text
-from tests.results.runs import fit_run, make_dataset
+from rfesvm.report.figures import search
+from rfesvm.report.plotting import BLUE, RED, Plot, set_size_axis, truncate_labels
+from rfesvm.report.run_report import list_run_plots
+from tests.results.runs import fit_run, make_dataset, make_regression_dataset
 
 LONG_NAME = "wavelet-LLH_glszm_LargeAreaHighGrayLevelEmphasis_of_the_{}_lesion_on_the_second_scan"
 LONG_CLASSES = [f"{index} 非常长的类别名称 {LONG_NAME.format(index)}" for index in range(6)]
@@ -22,103 +22,150 @@ LONG_CLASSES = [f"{index} 非常长的类别名称 {LONG_NAME.format(index)}" fo
 
 @pytest.fixture(scope="module")
 def run():
-    return fit_run(make_dataset(), {"folds": 3, "permutations": 3, "baselines": []})
+    return fit_run(make_dataset(), {"folds": 3, "baselines": ["all_features"]})
 
 
 @pytest.fixture(scope="module")
-def charts(run):
-    return {figure.name: figure.chart for figure in list_run_figures(run)}
+def regression_run():
+    data = make_regression_dataset(sites=np.arange(30) % 3, sites_name="scanner")
+    return fit_run(data, {"folds": 3, "baselines": []})
 
 
-def find_shapes(chart, kind, color=None):
-    return [item for item in chart.shapes if type(item) is kind and color in (None, item.color)]
+def get_plot(run, name):
+    return next(plot for plot in list_run_plots(run) if plot.name == name)
 
 
-def get_bounding_box(text):
-    width, height = measure_text(text.content, text.size, text.bold), 0.8 * text.size
-    start = {"start": 0, "middle": -width / 2, "end": -width}[text.anchor]
-    box = Bbox.from_bounds(start, -height / 2, width, height)
-    transform = mpl.transforms.Affine2D().rotate_deg(text.rotation).translate(text.x, text.y)
-    corners = transform.transform(box.corners())
-    return Bbox([corners.min(axis=0), corners.max(axis=0)])
+def draw_axes(run, name):
+    return get_plot(run, name).build_figure().axes[0]
 
 
-@pytest.mark.parametrize(
-    ("n_classes", "n_features", "parameters"),
-    [
-        (6, 5, {"scoring": "hinge", "size": "cv"}),
-        (2, 1500, {"strategy": "weights", "step": 0.5, "size": 20}),
-    ],
-)
-def test_figures_long_names_text_is_inside_and_does_not_overlap(n_classes, n_features, parameters):
-    names = [LONG_NAME.format(index) for index in range(n_features)]
-    dataset = make_dataset(LONG_CLASSES[:n_classes], names, class_size=9)
-    for figure in list_run_figures(fit_run(dataset, {"folds": 3, "baselines": []}, **parameters)):
-        texts = [text for text in find_shapes(figure.chart, Text) if text.content]
-        assert len(texts) > 5
-        page = Bbox.from_bounds(0, 0, WIDTH, figure.chart.height)
-        boxes = {text: get_bounding_box(text) for text in texts}
+def find_points(axes, color):
+    return [line.get_xydata() for line in axes.lines if to_hex(line.get_color()) == color]
+
+
+def find_line(axes, label):
+    return next(line for line in axes.lines if line.get_label() == label)
+
+
+@pytest.mark.filterwarnings("ignore:Glyph .* missing")
+def test_figures_long_names_text_is_inside_and_does_not_overlap(monkeypatch):
+    names = [LONG_NAME.format(index) for index in range(5)]
+    run = fit_run(make_dataset(LONG_CLASSES, names, 9), {"folds": 3, "baselines": []}, size=4)
+    drawn, draw = [], Text.draw
+    monkeypatch.setattr(Text, "draw", lambda text, *args: (drawn.append(text), draw(text, *args)))
+    for plot in list_run_plots(run):
+        figure = plot.build_figure()
+        drawn.clear()
+        figure.draw_without_rendering()
+        boxes = {text: text.get_window_extent() for text in drawn if text.get_visible()}
+        boxes = {text: box for text, box in boxes.items() if text.get_text()}
+        assert len(boxes) > 5
         for text, box in boxes.items():
-            assert page.count_contains(box.corners()) == 4, (figure.name, text)
+            assert figure.bbox.count_contains(box.corners()) == 4, (plot.name, text)
         # The boxes around slanted labels overlap although the labels do not.
-        for first, second in combinations([text for text in texts if text.rotation % 90 == 0], 2):
-            assert not boxes[first].overlaps(boxes[second]), (first, second)
+        upright = [text for text in boxes if text.get_rotation() % 90 == 0]
+        for first, second in combinations(upright, 2):
+            assert not boxes[first].overlaps(boxes[second]), (plot.name, first, second)
 
 
-def test_score_by_size_shows_search_path_and_nested_estimate(run, charts):
-    chart, record = charts["score_by_size"], run.record
+def test_estimate_by_size_shows_curve_baseline_and_run(run):
+    axes, estimate = draw_axes(run, "estimate_by_size"), run.record.estimate
+    expected = [[item["size"], item["balanced_accuracy"]] for item in estimate.by_size]
+    assert find_line(axes, "At each size").get_xydata().tolist() == expected
+    assert [size for size, _ in expected] == [1, 2, 4, 6]
+    assert find_line(axes, "This run").get_ydata() == [estimate.balanced_accuracy]
+    assert find_line(axes, "SVM on all features").get_ydata()[0] == pytest.approx(expected[-1][1])
+
+
+def test_score_by_size_shows_search_path_and_nested_estimate(run):
+    axes, record = draw_axes(run, "score_by_size"), run.record
     winners = run.candidates[run.candidates["chosen"]][::-1]
-    expected = chart.transform(winners["n_features"], winners["score"])
-    np.testing.assert_allclose(find_shapes(chart, Line, BLUE)[0].points, expected)
-    chosen = chart.transform(len(record.selected_features), record.search_score)
-    np.testing.assert_allclose(find_shapes(chart, Markers, RED)[0].points, chosen)
-    nested = next(line for line in find_shapes(chart, Line) if line.dashed)
-    assert nested.points[0, 1] == chart.transform(1, record.estimate.accuracy)[0, 1]
-
-
-def test_held_out_score_by_size_shows_inner_curve_and_chosen_size():
-    run = fit_run(make_dataset(), size="cv")
-    chart = next(item.chart for item in list_run_figures(run) if item.name.startswith("held_out"))
-    curve = run.record.size_curve
-    expected = chart.transform(curve.sizes, curve.scores)
-    np.testing.assert_allclose(find_shapes(chart, Markers, BLUE)[0].points, expected)
-    chosen = chart.transform(len(run.record.selected_features), 0)[0, 0]
-    assert find_shapes(chart, Line, RED)[0].points[:, 0].tolist() == [chosen, chosen]
-
-
-def test_precision_recall_area_is_scikit_learns_average_precision(run, charts):
-    chart, predictions = charts["precision_recall"], run.predictions
-    origin, corner = chart.transform([0, 1], [0, 1])
-    recall, precision = ((find_shapes(chart, Line, BLUE)[0].points - origin) / (corner - origin)).T
-    is_positive, probabilities = (
-        predictions["label"] == "patient",
-        predictions["probability patient"],
-    )
-    expected = average_precision_score(is_positive, probabilities)
-    assert np.trapezoid(precision, recall) == pytest.approx(expected, abs=0.01)
-
-
-def test_confusion_matrix_shows_counts_of_outer_predictions(run, charts):
-    texts = find_shapes(charts["confusion_matrix"], Text)
-    counts = sorted(
-        (-text.y, text.x, int(text.content)) for text in texts if text.content.isdigit()
-    )
-    expected = pd.crosstab(run.predictions["label"], run.predictions["prediction"])
-    assert [count for *_, count in counts] == expected.to_numpy().ravel().tolist()
-
-
-def test_weights_bars_have_the_length_of_the_models_weights(run, charts):
-    chart, weights = charts["weights"], run.model.weights().iloc[:, 0]
-    labels = [text.content for text in find_shapes(chart, Text) if text.content in weights]
-    ends = [bar.points[1, 0] for bar in find_shapes(chart, Polygon)[: len(weights)]]
-    np.testing.assert_allclose(ends, chart.transform(weights[labels], 0)[:, 0])
+    path = find_line(axes, "Search (optimistic)").get_xydata()
+    np.testing.assert_allclose(path, winners[["n_features", "score"]])
+    chosen = [[len(record.selected_features), record.search_score]]
+    assert find_points(axes, RED)[0].tolist() == chosen
+    assert find_line(axes, "Nested estimate").get_ydata()[0] == record.estimate.accuracy
 
 
 def test_score_by_size_forward_search_leaves_unscored_sizes_blank():
     run = fit_run(make_dataset(), strategy="forward", size=2)
-    chart = search.draw_score_by_size(run.candidates, run.record.chosen_round, "accuracy", None)
-    is_blank = np.isnan(find_shapes(chart, Line, BLUE)[0].points[:, 1])
-    assert is_blank.tolist() == [False, False, True, True, True, False]
+    path = find_line(draw_axes(run, "score_by_size"), "Search (optimistic)").get_ydata()
+    assert np.isnan(path).tolist() == [False, False, True, True, True, False]
+
+
+def test_score_by_size_caption_explains_only_a_score_that_the_intercept_decides(run):
+    constant_run = fit_run(make_dataset(), C=1e-6)
+    assert constant_run.candidates["score"].min() == 0
+    assert "the intercept alone decides" in get_plot(constant_run, "score_by_size").caption
+    assert "intercept" not in get_plot(run, "score_by_size").caption
+
+
+def test_held_out_score_by_size_shows_inner_curve_and_what_chose_the_size():
+    run = fit_run(make_dataset(), size="cv")
+    axes, curve = draw_axes(run, "held_out_score_by_size"), run.record.size_curve
+    np.testing.assert_allclose(find_points(axes, BLUE)[0].T, [curve.sizes, curve.scores])
+    assert find_points(axes, RED)[0][0, 0] == len(run.record.selected_features)
+    assert curve.describe_choice() in get_plot(run, "held_out_score_by_size").caption
+
+
+def test_precision_recall_area_is_scikit_learns_average_precision(run):
+    line, predictions = draw_axes(run, "precision_recall").lines[-1], run.predictions
+    recall, precision = line.get_path().vertices.T
+    is_positive = predictions["label"] == "patient"
+    expected = average_precision_score(is_positive, predictions["probability patient"])
+    assert np.trapezoid(precision, recall) == pytest.approx(expected, abs=0.01)
+
+
+def test_confusion_matrix_shows_counts_of_outer_predictions(run):
+    counts = [int(text.get_text().split()[0]) for text in draw_axes(run, "confusion_matrix").texts]
+    expected = pd.crosstab(run.predictions["label"], run.predictions["prediction"])
+    assert counts == expected.to_numpy().ravel().tolist()
+
+
+def test_weights_bars_have_the_length_of_the_models_weights(run):
+    axes, weights = draw_axes(run, "weights"), run.model.weights().iloc[:, 0]
+    labels = [text.get_text() for text in axes.get_yticklabels()]
+    np.testing.assert_allclose([bar.get_width() for bar in axes.patches], weights[labels])
+
+
+def test_selection_frequency_marks_the_frequency_of_noise(run):
+    line = find_line(draw_axes(run, "selection_frequency"), "Noise")
+    assert line.get_xdata()[0] == run.record.estimate.noise_frequency
+
+
+def test_feature_values_shows_raw_values_of_each_class(run):
+    axes, data = draw_axes(run, "feature_values"), make_dataset()
+    for color, label in ((BLUE, "control"), (RED, "patient")):
+        expected = data.X.loc[data.y == label, axes.get_xlabel()]
+        np.testing.assert_array_equal(find_points(axes, color)[0][:, 0], expected)
+
+
+def test_components_equal_singular_vectors_of_standardized_features(run):
+    X = make_dataset().X
+    vectors, singular_values, _ = np.linalg.svd((X - X.mean()) / X.std(), full_matrices=False)
+    axes = draw_axes(run, "components")
+    points = np.vstack([line.get_xydata() for line in axes.lines])
+    np.testing.assert_allclose(abs(points), abs(vectors * singular_values)[:, :2], atol=1e-3)
+    assert f"{singular_values[0] ** 2 / np.sum(singular_values**2):.0%}" in axes.get_xlabel()
+
+
+def test_regression_figures_show_outer_predictions_and_site_errors(regression_run):
+    table = regression_run.predictions.eval("residual = label - prediction")
+    points = find_points(draw_axes(regression_run, "predicted_observed"), BLUE)[0]
+    np.testing.assert_allclose(points, table[["label", "prediction"]])
+    points = find_points(draw_axes(regression_run, "residuals"), BLUE)[0]
+    np.testing.assert_allclose(points, table[["prediction", "residual"]])
+    axes = draw_axes(regression_run, "site_errors")
+    sites = [text.get_text() for text in axes.get_yticklabels()]
+    expected = table["residual"].abs().groupby(table["site"]).mean()[sites]
+    np.testing.assert_allclose(find_points(axes, BLUE)[0][:, 0], expected)
+
+
+def test_figure_of_many_samples_has_a_small_svg(regression_run, monkeypatch):
+    labels = np.random.default_rng(0).normal(size=(2, 10_000))
+    table = pd.DataFrame({"label": labels[0], "prediction": labels[1]})
+    monkeypatch.setattr(regression_run, "predictions", table)
+    assert len(get_plot(regression_run, "residuals").files["svg"]) < 250_000
 
 
 def test_count_candidates_tied_scores_share_a_bin():
@@ -137,43 +184,30 @@ def test_count_candidates_large_search_keeps_trend_in_few_bins():
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "expected"),
+    ("sizes", "expected"),
     [
-        (0, 1, ["0.0", "0.2", "0.4", "0.6", "0.8", "1.0"]),
-        (-0.07, 0.12, ["−0.05", "0.00", "0.05", "0.10"]),
-        (0, 2500, ["0", "500", "1,000", "1,500", "2,000", "2,500"]),
+        ([1], [1]),
+        ([1, 30], [1, 2, 4, 8, 16, 30]),
+        ([3, 20_000], [4, 16, 64, 256, 1024, 4096, 20_000]),
     ],
 )
-def test_make_axis_ticks_are_round_and_inside_limits(low, high, expected):
-    assert list(make_axis("", low, high).ticks.values()) == expected
+def test_set_size_axis_ticks_are_powers_of_two_and_the_largest_size(sizes, expected):
+    figure = Plot("", "", "", lambda axes: set_size_axis(axes, sizes)).build_figure()
+    assert figure.axes[0].get_xticks().tolist() == expected
 
 
 def test_truncate_labels_keeps_them_distinct_and_on_one_line():
     names = [LONG_NAME.format("left"), LONG_NAME.format("right"), "a\nb\x00c"]
-    labels, _ = truncate_labels(names, 144)
+    labels = truncate_labels(names, 160)
     assert labels[0].startswith("wavelet-LLH")
     assert labels[0].endswith("second_scan")
     assert labels[1:] == [f"{labels[0]} (2)", "a b c"]
 
 
-def test_svg_and_png_place_shapes_at_the_same_position():
-    shapes = [
-        Markers(np.array([[36.0, 54.0]]), RED, diameter=10),
-        Line(np.array([[0, 9], [72, 9], [np.nan, np.nan], [144, 9], [216, 9]]), BLUE, width=2),
-    ]
-    image = Image.open(io.BytesIO(rendering.render_png(shapes, 72)))
-    pixels = [image.getpixel(point) for point in [(150, 75), (150, 262), (450, 262), (750, 262)]]
-    assert pixels == [(213, 94, 0), (0, 114, 178), (255, 255, 255), (0, 114, 178)]
-    svg = ElementTree.fromstring(rendering.render_svg(shapes, 72))
-    assert svg.find(".//{*}circle").attrib == {"cx": "36.00", "cy": "18.00", "r": "5.00"}
-    assert svg.find("{*}path").get("d") == "M0.00 63.00L72.00 63.00M144.00 63.00L216.00 63.00"
-
-
-def test_render_files_ignores_users_matplotlib_style(charts):
-    expected = charts["score_by_size"].render_files()
-    rendering._get_font.cache_clear()
-    rendering._get_text_outline.cache_clear()
+def test_plot_files_ignore_users_matplotlib_style(run):
+    plot = get_plot(run, "score_by_size")
     with mpl.rc_context({"font.size": 30, "font.weight": "bold", "text.usetex": True}):
-        assert charts["score_by_size"].render_files() == expected
-    image = Image.open(io.BytesIO(expected["png"]))
+        files = replace(plot).files
+    assert files == plot.files
+    image = Image.open(io.BytesIO(files["png"]))
     assert (image.width, round(image.info["dpi"][0])) == (1650, 300)

@@ -7,9 +7,10 @@ import pytest
 
 from rfesvm.core.folds import KFold
 from rfesvm.data import load_dataset
+from rfesvm.notes import Note
 from rfesvm.report.methods import describe_cohort_methods, describe_run_methods
-from rfesvm.results import SavedRun
-from tests.results.runs import fit_run, make_dataset
+from rfesvm.results import SavedRun, save_results
+from tests.results.runs import fit_run, make_dataset, make_regression_dataset
 
 
 def get_methods_text(run):
@@ -36,7 +37,7 @@ def test_methods_classic_run_names_only_steps_that_ran():
         "[Benjamini] over all 6 testable features",
     ):
         assert phrase in text
-    assert not re.search("gamma|group|missing|one-hot|ComBat|site|vote|Guyon|Ojala|None", text)
+    assert not re.search("gamma|group|imputed|one-hot|ComBat|site|vote|Guyon|Ojala|None", text)
     assert f"{run.record.estimate.balanced_accuracy:.3f}" not in text
 
 
@@ -79,7 +80,7 @@ def test_methods_mixed_table_and_thorough_estimate_are_stated():
         "Every subset contained d.",
         "leave-one-group-out",
         "[Ojala] ran the whole nested procedure on 3 permutations of the labels, group by group",
-        "Its 12 observations were each group’s mean",
+        "Its 12 observations were means within each group",
     ):
         assert phrase in text
 
@@ -122,6 +123,37 @@ def test_methods_confound_removal_is_claimed_only_if_it_ran(binary_columns, phra
     text = get_methods_text(fit_run(replace(data, X=X)))
     assert phrase in text
     assert text.count("adjusted for f by least-squares") == (binary_columns == "ab")
+
+
+def test_methods_state_each_method_note_without_ids(tmp_path):
+    notes = [
+        Note("{n} samples were dropped: {ids}.", kind="method", n=2, ids="'MRN1' and 'MRN2'"),
+        Note("The header is in row {n}.", n=3),
+    ]
+    save_results(fit_run(make_dataset(notes=notes)), tmp_path)
+    text = get_methods_text(SavedRun.load(tmp_path))
+    assert "2 samples were dropped. The data held" in text
+    assert not re.search("MRN|header|withheld", text)
+
+
+def test_methods_state_censored_cells_missing_codes_and_dropped_samples(tmp_path):
+    data = make_dataset()
+    table = data.X.abs().round(2).assign(label=data.y).astype(object)
+    table.loc[:2, "a"], table.loc[3:6, "b"], table.loc[19:, "label"] = "<LOD", -999, None
+    table.to_csv(tmp_path / "a.csv", index=False)
+    text = get_methods_text(
+        fit_run(load_dataset(tmp_path / "a.csv", label="label", classes=list(set(data.y))))
+    )
+    for pattern in ("detection limit", "[-−]999", r"dropped: 5|5 \w+ were dropped"):
+        assert re.search(pattern, text)
+    assert "withheld" not in text
+
+
+def test_methods_regression_states_outcome_and_epsilon():
+    data = make_regression_dataset()
+    text = get_methods_text(fit_run(data, epsilon=0.25))
+    for phrase in (f"30 samples (mean {data.y.mean():.3g},", "[Smola]", "ε = 0.25 standard"):
+        assert phrase in text
 
 
 def test_cohort_methods_distinguish_training_data_from_cohort():

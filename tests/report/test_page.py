@@ -12,8 +12,8 @@ from tests.results.runs import SPECIAL_NAMES, fit_run, make_dataset
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 CHROMIUM = next(filter(None, map(shutil.which, BROWSERS)), None)
 FIGURES = [
-    *("roc_curves", "confusion_matrix", "calibration", "score_by_size"),
-    *("precision_recall", "decision_curve"),
+    *("estimate_by_size", "roc_curves", "confusion_matrix", "calibration"),
+    *("feature_values", "components", "precision_recall", "decision_curve", "score_by_size"),
     *("selection_frequency", "weights", "candidates_by_round", "permutation_null"),
 ]
 CLASSES = ("<i>a</i>", "良性" + "W" * 70)
@@ -67,7 +67,9 @@ def test_report_in_browser_fits_each_width_and_shows_names_as_text(run, director
         assert page.inner_text(".figure strong") == f"{estimate.balanced_accuracy:.3f}"
         assert estimate.verdict in page.inner_text("#estimate")
         assert f"Sensitivity for {run.record.positive_class}" in page.inner_text("#estimate")
-        assert sorted(page.locator(".feature").all_inner_texts()) == sorted(SPECIAL_NAMES)
+        assert sorted(page.locator("#features tbody th > bdi").all_inner_texts()) == sorted(
+            SPECIAL_NAMES
+        )
         assert CLASSES[0] in page.inner_text("#methods")
         assert "Set aside (an id): <u>id</u>" in page.inner_text("#reading")
         assert run.record.data.notes[0] in page.inner_text("#reading")
@@ -84,7 +86,7 @@ def test_write_report_without_estimate_claims_none(tmp_path):
     assert "95%" not in page
     assert escape(run.record.notes[0], quote=False) in page
     figures = {path.stem for path in (tmp_path / "figures").iterdir()}
-    assert figures == {"score_by_size", "candidates_by_round"}
+    assert figures == {"feature_values", "score_by_size", "candidates_by_round"}
 
 
 def test_mark_up_name_long_name_breaks_only_at_separators():

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rfesvm import RFESVM, nested_estimate
+from rfesvm import RFESVM, RFESVR, nested_estimate
 from rfesvm.data import Dataset
 from rfesvm.results import SavedRun
 from tests.classic import CLASSIC_PARAMETERS
@@ -22,11 +22,22 @@ def make_dataset(classes=("control", "patient"), names="abcdef", class_size=12, 
     return Dataset(X=frame, y=y, name="study.csv", label="diagnosis", **fields)
 
 
+def make_regression_dataset(names="abcdef", n_samples=30, seed=0, **fields):
+    """Return an age that the first two features predict."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n_samples, len(names))), columns=list(names))
+    y = (50 + 10 * X.iloc[:, 0] - 5 * X.iloc[:, 1] + rng.normal(0, 3, n_samples)).to_numpy()
+    return Dataset(X=X, y=y, name="study.csv", label="age", **fields)
+
+
 def fit_run(dataset, evaluation=None, *, settings=None, in_sweep=False, **parameters):
     """Return a run of the classic recipe. `evaluation` holds `nested_estimate`'s keywords."""
     data = dataset.X, dataset.y, dataset.groups
     columns = {"keep": dataset.keep or None, "confounds": dataset.confounds or None}
-    selector = RFESVM(**CLASSIC_PARAMETERS | columns | parameters).fit(*data, sites=dataset.sites)
+    selector = RFESVM(**CLASSIC_PARAMETERS)
+    if dataset.label == "age":
+        selector = RFESVR(C=1.0, scaling="standard", size="best")
+    selector.set_params(**columns | parameters).fit(*data, sites=dataset.sites)
     estimate = None
     if evaluation is not None:
         estimate = nested_estimate(selector, *data, sites=dataset.sites, **evaluation)
@@ -34,7 +45,7 @@ def fit_run(dataset, evaluation=None, *, settings=None, in_sweep=False, **parame
         dataset=dataset,
         selector=selector,
         estimate=estimate,
-        settings=settings or {"data": {"transpose": False}},
+        settings=settings or {"data": {"transpose": False}, "C": selector.C},
         seconds=1.0,
         in_sweep=in_sweep,
     )

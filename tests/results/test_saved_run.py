@@ -12,9 +12,10 @@ from sklearn.svm import SVC
 
 from rfesvm import InputError
 from rfesvm.core.folds import KFold
+from rfesvm.notes import Note
 from rfesvm.results import RunResult, SavedRun, is_finished, load_model, save_results, saved_run
-from rfesvm.results.migrations import RESULT_FORMAT, reconstruct_search_description
-from tests.results.runs import SPECIAL_NAMES, fit_run, make_dataset
+from rfesvm.results.migrations import RESULT_FORMAT
+from tests.results.runs import SPECIAL_NAMES, fit_run, make_dataset, make_regression_dataset
 
 TABLES = ("candidates", "features", "predictions", "optimistic_predictions")
 FORMAT_1_RUN = Path(__file__).parents[1] / "fixtures" / "format-1" / "run"
@@ -46,7 +47,7 @@ def test_load_any_class_labels_equals_saved_run(tmp_path, classes):
 
     assert loaded.result == saved.result == loaded.record.to_dict()
     assert repr(loaded.record.classes) == repr(list(classes))
-    for name in TABLES:
+    for name in (*TABLES, "samples"):
         assert repr(getattr(loaded, name).to_dict("list")) == repr(
             getattr(saved, name).to_dict("list")
         )
@@ -54,6 +55,30 @@ def test_load_any_class_labels_equals_saved_run(tmp_path, classes):
     assert loaded.predictions["group"].tolist() == groups.astype(str).tolist()
     expected = saved.model.predict(data.X).tolist()
     assert loaded.model.predict(data.X.iloc[:, ::-1]).tolist() == expected
+
+
+def test_load_regression_run_equals_saved_run(tmp_path):
+    data = make_regression_dataset()
+    saved = fit_run(data, {"folds": 3, "baselines": []})
+    save_results(saved, tmp_path)
+    loaded = SavedRun.load(tmp_path)
+    assert loaded.result == saved.result == loaded.record.to_dict()
+    assert loaded.record.label_summary.standard_deviation == pytest.approx(data.y.std(ddof=1))
+    for name in ("predictions", "optimistic_predictions", "samples"):
+        assert getattr(loaded, name).to_dict("list") == getattr(saved, name).to_dict("list")
+    assert loaded.predictions["label"].tolist() == data.y.tolist()
+    np.testing.assert_allclose(
+        loaded.model.predict_interval(data.X), saved.model.predict_interval(data.X)
+    )
+
+
+def test_load_notes_keep_kind_and_redacted_form(tmp_path):
+    note = Note("Dropped {n}: {ids}.", kind="method", n=1, ids="MRN1")
+    save_results(fit_run(make_dataset(notes=[note], set_aside={"id": note})), tmp_path)
+    run = SavedRun.load(tmp_path)
+    assert run.result["data"]["notes"] == ["Dropped 1: MRN1."]
+    for loaded in (run.record.data.notes[0], run.record.data.set_aside["id"]):
+        assert (loaded.kind, loaded.redacted) == ("method", "Dropped 1: [withheld].")
 
 
 def test_save_results_files_agree_with_scikit_learn(tmp_path):
@@ -124,16 +149,29 @@ def test_migration_format_1_keeps_values_and_stored_content(format_1_content):
         assert migrated[key] == format_1_content[key]
     for key in format_1_content["estimate"].keys() - {"baselines"}:
         assert migrated["estimate"][key] == format_1_content["estimate"][key]
-    assert run.search_description.cross_validation == "leave-one-group-out cross-validation"
+    assert run.record.search.cross_validation == "leave-one-group-out cross-validation"
 
 
 def test_migration_format_1_kfold_is_renamed_and_described(format_1_content):
     stored = {"name": "rfesvm.core.folds.KFold", "n_splits": 20, "n_repeats": 2}
     format_1_content["selector"]["cv"] = stored
-    record, run = RunResult.from_dict(format_1_content, Path()), SavedRun.load(FORMAT_1_RUN)
+    record = RunResult.from_dict(format_1_content, Path())
     assert record.selector["cv"] == stored | {"name": "kfold"}
-    description = reconstruct_search_description(record, run.candidates, run.optimistic_predictions)
-    assert description.cross_validation == "stratified 8-fold cross-validation, repeated 2 times"
+    assert record.search.cross_validation == "stratified cross-validation with 2 × up to 20 folds"
+
+
+def test_migration_format_2_keeps_every_stored_value():
+    run = SavedRun.load(FORMAT_1_RUN.parents[1] / "format-2" / "run")
+
+    def assert_contains(migrated, stored):
+        if not isinstance(stored, dict):
+            assert migrated == stored
+            return
+        for key, value in stored.items():
+            assert_contains(migrated[key], value)
+
+    assert_contains(run.record.to_dict(), run.result | {"format": RESULT_FORMAT})
+    assert (run.record.task, run.samples) == ("classification", None)
 
 
 def test_load_result_without_a_required_key_names_it(format_1_content):
@@ -144,7 +182,7 @@ def test_load_result_without_a_required_key_names_it(format_1_content):
 
 
 @pytest.mark.parametrize(
-    "path", ["estimate.interval", "estimate.verdict", "data.digest", "selector.scoring"]
+    "path", ["estimate.interval", "estimate.verdict", "data.digest", "selector.backend"]
 )
 def test_load_result_without_a_nested_key_raises(format_1_content, path):
     section, key = path.split(".")
@@ -181,7 +219,7 @@ def test_save_results_finished_directory_is_not_overwritten(directory):
     ("content", "message"),
     [
         ('{"format": 99}', f"has format 99.*up to {RESULT_FORMAT}. Upgrade"),
-        ('{"format": 2}', "estimate is missing.*more keys. Restore it"),
+        ('{"format": 3}', "estimate is missing.*more. Restore it"),
         ('{"accuracy": 1}', "not written by rfesvm"),
         ('{"format": 1, "est', "Cannot read"),
     ],

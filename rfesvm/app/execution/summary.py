@@ -1,60 +1,73 @@
 """The terminal summary of a finished run: the estimate first, then the features."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from rfesvm.evaluation.feature_evidence import SIGNIFICANCE_LEVEL
 from rfesvm.evaluation.results import Estimate
-from rfesvm.report.formatting import capitalize_first, get_metric_name
-from rfesvm.results import RunResult
+from rfesvm.evaluation.task import get_task
+from rfesvm.formatting import capitalize_first, format_score
+from rfesvm.report import tables
+from rfesvm.report.tables import Cell, ReportTable
+from rfesvm.report.tasks import get_presentation
+from rfesvm.results import RunResult, SavedRun
+from rfesvm.results.saved_run import sort_selected_features
 from rfesvm.settings.keys import flatten_settings
 
 MAX_LISTED_FEATURES = 30
+_MAX_ENTERING_NAMES = 2
+_N_SMALL_SIZES = 4
+_METRIC_LINES = (
+    ("sensitivity", "specificity"),
+    ("roc_auc", "accuracy", "matthews_corrcoef"),
+    ("mean_absolute_error", "root_mean_squared_error", "pearson_r"),
+)
 
 
 def format_headline(result: RunResult) -> str:
     """Format the nested estimate with its interval, or else the optimistic search score."""
-    estimate = result.estimate
-    if estimate is None:
-        return f"search score {result.search_score:.3f} (optimistic)"
-    low, high = estimate.interval
+    if (estimate := result.estimate) is None:
+        return f"search score {format_score(result.search_score)} (optimistic)"
+    cell = tables.make_score_cell(estimate.score, estimate.interval)
     caveat = f"; {estimate.caveat}" if estimate.caveat else ""
-    return (
-        f"balanced accuracy {estimate.balanced_accuracy:.3f} "
-        f"(95% interval {low:.3f} to {high:.3f}){caveat}"
-    )
+    return f"{get_task(result.task).primary_label} {cell.text} (95% interval {cell.detail}){caveat}"
 
 
 def format_summary(result: RunResult) -> list[str]:
+    return format_run_summary(SavedRun.load(result.settings["output_dir"]))
+
+
+def format_run_summary(run: SavedRun) -> list[str]:
     """Return the lines of the summary."""
-    estimate = result.estimate
-    if estimate is None:
-        lines = ["No nested estimate (evaluation=none): this run gives no accuracy to report."]
-    else:
-        details = [
-            estimate.verdict,
-            *_format_metrics(estimate, result.positive_class),
-            *_format_subgroups(estimate),
-        ]
+    result, estimate, notes = run.record, run.record.estimate, run.record.list_notes()
+    lines = ["No nested estimate (evaluation=none): this run gives no accuracy to report."]
+    if estimate:
+        details = estimate.verdict, *_format_metrics(estimate, result), *_format_subsets(estimate)
         lines = [f"Nested estimate: {format_headline(result)}", *(f"  {item}" for item in details)]
-        lines += ["", *_format_baselines(estimate)]
-    lines += ["", *_format_features(result), *_format_tuned_values(result)]
+    lines += [f"Warning: {note}" for note in notes if note.kind == "warning"]
+    if estimate:
+        lines += _format_comparisons(result, estimate)
+    lines += ["", *_format_features(run), *_format_tuned_values(result)]
+    zero_score_note = get_presentation(result).describe_zero_score([result.search_score])
     lines.append(
-        f"Search score: {result.search_score:.3f} {result.settings['scoring']}. "
-        "Optimistic: the search chose the features by it, so do not report it."
+        f"Search score: {format_score(result.search_score)} {result.search.metric}. Optimistic: "
+        f"the search chose the features by it, so do not report it. {zero_score_note}".rstrip()
     )
     if result.positive_class is not None:
         lines.append(f"Positive class: {result.positive_class}")
-    notes = dict.fromkeys([*result.notes, *(estimate.notes if estimate else [])])
-    return [*lines, *(f"Note: {note}" for note in notes)]
+    # The notes of the data were printed before the search.
+    notes = [note for note in notes if note in result.notes + (estimate.notes if estimate else [])]
+    return [*lines, *(f"Note: {note}" for note in notes if note.kind != "warning")]
 
 
-def _format_metrics(estimate: Estimate, positive_class: object) -> Iterator[str]:
+def _format_metrics(estimate: Estimate, result: RunResult) -> Iterator[str]:
     def format_metric(key: str) -> str:
-        interval = estimate.intervals.get(key)
-        name = get_metric_name(key, positive_class)
-        return f"{name} {_format_score(getattr(estimate, key), interval)}"
+        name = tables.get_metric_name(estimate.task, key, result.positive_class)
+        cell = tables.make_metric_cell(estimate.task, key, estimate.scores, estimate.intervals)
+        return f"{name} {_format_cell(cell)}"
 
-    for keys in (("sensitivity", "specificity"), ("roc_auc", "accuracy", "matthews_corrcoef")):
-        if items := [format_metric(key) for key in keys if getattr(estimate, key) is not None]:
+    for keys in _METRIC_LINES:
+        if items := [format_metric(key) for key in keys if estimate.scores.get(key) is not None]:
             yield capitalize_first(", ".join(items))
     if probabilities := estimate.probabilities:
         yield (
@@ -65,65 +78,61 @@ def _format_metrics(estimate: Estimate, positive_class: object) -> Iterator[str]
         yield f"Permutation test: p = {test['p_value']:.3g} ({len(test['null'])} permutations)"
 
 
-def _format_subgroups(estimate: Estimate) -> Iterator[str]:
-    subjects = estimate.by_subject
-    if subjects and subjects["balanced_accuracy"] is not None:
-        interval = subjects["intervals"].get("balanced_accuracy")
-        score = _format_score(subjects["balanced_accuracy"], interval)
-        yield f"By subject ({subjects['n_samples']}): balanced accuracy {score}"
-    site_scores = sorted(
-        (scores["balanced_accuracy"], site)
-        for site, scores in estimate.by_site.items()
-        if scores["balanced_accuracy"] is not None
-    )
-    if len(site_scores) > 1:
-        extremes = site_scores[0], site_scores[-1]
-        lowest, highest = (f"{score:.3f} ({site})" for score, site in extremes)
-        yield f"By site ({len(estimate.by_site)}): balanced accuracy from {lowest} to {highest}"
+def _format_subsets(estimate: Estimate) -> Iterator[str]:
+    metric, name = estimate.primary_metric, get_task(estimate.task).primary_label
+    if (subjects := estimate.by_subject) and subjects[metric] is not None:
+        cell = tables.make_score_cell(subjects[metric], subjects["intervals"].get(metric))
+        yield f"By subject ({subjects['n_samples']}): {name} {_format_cell(cell)}"
+    by_site = estimate.by_site.items()
+    scores = sorted((item[metric], site) for site, item in by_site if item[metric] is not None)
+    if len(scores) > 1:
+        low, high = (f"{format_score(score)} ({site})" for score, site in (scores[0], scores[-1]))
+        yield f"By site ({len(by_site)}): {name} from {low} to {high}"
     for effect in (estimate.site_effect, estimate.confound_effect):
         if effect and effect["predicts_label"] and effect["description"] not in estimate.verdict:
             yield effect["description"]
 
 
-def _format_baselines(estimate: Estimate) -> list[str]:
-    """Tabulate each baseline with the paired difference, its size and its overlap with ours."""
-    rows = [("Baseline, same folds", "Balanced accuracy", "This run minus it", "Size", "Overlap")]
-    for name, scores in sorted(estimate.baselines.items(), key=lambda item: item[0] == "majority"):
-        difference, overlap = "", scores.get("overlap")
-        if "difference_interval" in scores:
-            difference = _format_score(scores["difference"], scores["difference_interval"], "+.3f")
-        rows.append(
-            (
-                name,
-                _format_score(scores["balanced_accuracy"], scores.get("interval")),
-                difference,
-                f"{scores['size']:.0f}" if "size" in scores else "",
-                "" if overlap is None else f"{overlap:.0%}",
-            )
-        )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def _format_comparisons(result: RunResult, estimate: Estimate) -> Iterator[str]:
+    """Tabulate the other models on the same folds: the baselines, the blocks and the sizes."""
+    header, null_model = "Baseline, same folds", get_task(estimate.task).null_model
+    null_cell = Cell(format_score(estimate.baselines[null_model][estimate.primary_metric]))
+    if table := tables.build_model_table(estimate, header, estimate.baselines):
+        yield from _format_table(replace(table, rows=[*table.rows, (null_model, [null_cell])]), 4)
+    if table := tables.build_model_table(estimate, "Block alone", estimate.by_block):
+        yield from _format_table(table, 4)
+    if table := tables.build_size_table(result, _MAX_ENTERING_NAMES):
+        # Of the large sizes, every second one down from the full set, without names.
+        small, large = table.rows[:_N_SMALL_SIZES], table.rows[_N_SMALL_SIZES:]
+        rows = small + [(size, cells[:-1]) for size, cells in large[::-2][::-1]]
+        yield from _format_table(replace(table, rows=rows), 4)
+        yield "size=N fits that size. Choosing N from here makes its score slightly optimistic."
 
 
-def _format_score(value: float, interval: list[float] | None, spec: str = ".3f") -> str:
-    bounds = f" ({interval[0]:{spec}} to {interval[1]:{spec}})" if interval else ""
-    return f"{value:{spec}}{bounds}"
+def _format_table(table: ReportTable, n_columns: int) -> Iterator[str]:
+    rows = [table.headers, *([name, *map(_format_cell, cells)] for name, cells in table.rows)]
+    widths = [max(len(row[index]) for row in rows if row[index:]) for index in range(n_columns)]
+    yield ""
+    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _format_features(result: RunResult) -> list[str]:
-    names, estimate = result.selected_features, result.estimate
-    title = f"Chosen features ({len(names)} of {result.n_features})"
-    if estimate:
-        frequencies = {name: estimate.selection_frequency.get(name, 0.0) for name in names}
-        title += ", with the percentage of outer folds that also chose each"
-        names = sorted(names, key=lambda name: -frequencies[name])
-        names = [f"{frequencies[name]:4.0%}  {name}" for name in names]
-    lines = [f"{title}:", *(f"  {name}" for name in names[:MAX_LISTED_FEATURES])]
-    if len(names) > MAX_LISTED_FEATURES:
-        lines.append(f"  and {len(names) - MAX_LISTED_FEATURES} more, listed in features.csv")
-    if estimate and estimate.stability is not None:
-        lines.append(f"Stability: {estimate.stability:.2f} (1 if every fold chose the same)")
-    return lines
+def _format_cell(cell: Cell) -> str:
+    return f"{cell.text} ({cell.detail})" if cell.detail else cell.text
+
+
+def _format_features(run: SavedRun) -> Iterator[str]:
+    result, selected = run.record, sort_selected_features(run.features)
+    frequencies = tables.get_supporting_frequencies(run)
+    legend = f"; * marks q < {SIGNIFICANCE_LEVEL} on its own" if result.feature_evidence else ""
+    yield f"Chosen features ({len(selected)} of {result.n_features}){legend}:"
+    for row in selected.head(MAX_LISTED_FEATURES).to_dict("records"):
+        name, marker = row["feature"], "*" if row.get("q_value", 1) < SIGNIFICANCE_LEVEL else " "
+        support = f" (in {frequencies[name]:.0%} of the outer folds)" if name in frequencies else ""
+        yield f"  {marker} {name}{support}"
+    if len(selected) > MAX_LISTED_FEATURES:
+        yield f"  features.csv lists the other {len(selected) - MAX_LISTED_FEATURES:,}."
+    if result.estimate and result.estimate.stability is not None:
+        yield f"Stability: {format_score(result.estimate.stability, '', 2)} (1 for equal subsets)"
 
 
 def _format_tuned_values(result: RunResult) -> list[str]:

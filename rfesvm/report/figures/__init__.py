@@ -1,1 +1,1 @@
-"""The figures of the reports, as SVG and PNG."""
+"""The figures of the reports. Each function returns a `Plot`, or None if it has nothing to show."""

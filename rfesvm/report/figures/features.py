@@ -1,62 +1,144 @@
-"""Bar charts of the features: selection frequency and weight."""
+"""Figures of the features: their values, principal components, weights and selection frequency."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 
-from rfesvm.report.figures.chart import BLUE, GRAY, RED, Axis, Chart, make_axis, truncate_labels
-from rfesvm.report.figures.rendering import TEXT_COLOR, Polygon
-from rfesvm.report.formatting import format_class
+from rfesvm.report.plotting import (
+    BLUE,
+    GRAY,
+    MAX_LEGEND_ENTRIES,
+    RED,
+    SERIES_COLORS,
+    TEXT_COLOR,
+    Plot,
+    add_legend,
+    draw_points,
+    truncate_labels,
+)
+from rfesvm.results import SavedRun
 
 MAX_BARS = 15
 
 
-def draw_selection_frequency(features: pd.DataFrame) -> Chart:
-    """Draw the features that the outer folds selected most often."""
+def plot_feature_values(
+    samples: pd.DataFrame,
+    draw_values: Callable[[Axes, pd.Series, pd.Series], None],
+    caption: str,
+    panel_height: float,
+) -> Plot | None:
+    """Plot the leading features in a panel each. `draw_values` gets the values and the labels."""
+    columns = samples.filter(regex="^value ").columns
+    if columns.empty:
+        return None
+
+    def draw(panels: np.ndarray | Axes) -> None:
+        titles = truncate_labels(columns.str.removeprefix("value "), 125)
+        for axes, column, title in zip(np.ravel(panels), columns, titles, strict=False):
+            draw_values(axes, samples[column], samples["label"])
+            axes.set_xlabel(title, fontsize="medium")
+            axes.locator_params("x", nbins=4)
+        for axes in np.ravel(panels)[len(columns) :]:
+            axes.remove()
+
+    grid = (len(columns) + 1) // 2, min(len(columns), 2)
+    caption += " These samples chose the features, so the figure overstates the association."
+    return Plot(
+        "feature_values", "The leading features", caption, draw, panel_height * grid[0], grid
+    )
+
+
+def plot_components(run: SavedRun, name: str, title: str, categories: pd.Series) -> Plot | None:
+    """Plot the first two principal components, colored by each sample's entry in `categories`."""
+    samples, fractions = run.samples, run.record.data.explained_variance
+    if samples is None or not fractions:
+        return None
+
+    def draw(axes: Axes) -> None:
+        groups = samples.groupby(categories, observed=True)
+        labels = truncate_labels((category for category, _ in groups), 100)
+        for index, (_, rows) in enumerate(groups):
+            cycle, color = divmod(index, len(SERIES_COLORS))
+            style = {"color": SERIES_COLORS[color], "marker": "o^sv"[cycle % 4]}
+            draw_points(axes, rows["component 1"], rows["component 2"], len(samples), **style)
+        axes.set_xlabel(f"Component 1 ({fractions[0]:.0%} of the variance)")
+        axes.set_ylabel(f"Component 2 ({fractions[1]:.0%})")
+        if len(labels) <= MAX_LEGEND_ENTRIES:
+            scale = 5 / axes.lines[0].get_markersize()
+            add_legend(axes, is_beside=True, handles=axes.lines, labels=labels, markerscale=scale)
+
+    caption = (
+        "All numeric features, standardized, before any adjustment for sites or confounds. The "
+        "components use neither the label nor the selection."
+    )
+    return Plot(name, f"Principal components by {title}", caption, draw)
+
+
+def plot_selection_frequency(run: SavedRun) -> Plot | None:
+    if not (estimate := run.record.estimate):
+        return None
+    features, noise_frequency = run.features.set_index("feature"), estimate.noise_frequency
     top = features[features["selection_frequency"] > 0].nlargest(MAX_BARS, "selection_frequency")
-    ticks = {step / 5: f"{step / 5:.0%}" for step in range(6)}
-    chart = _draw_bars(
-        top.set_index("feature")["selection_frequency"],
-        [BLUE if selected else GRAY for selected in top["selected"]],
-        Axis("Outer folds that selected it", 0, 1, ticks, has_grid=True),
-    )
-    _add_color_legend(chart, {"In the final subset": BLUE, "Not in it": GRAY})
-    return chart
+
+    def draw(axes: Axes) -> None:
+        _draw_bars(axes, top["selection_frequency"], np.where(top["selected"], BLUE, GRAY).tolist())
+        axes.set(xlabel="Outer folds that selected it", xlim=(0, 1.02))
+        axes.xaxis.set_major_formatter("{x:.0%}")
+        if noise_frequency is not None:
+            axes.axvline(noise_frequency, color=RED, linestyle="--", label="Noise")
+        handles = [Patch(color=BLUE, label="Final subset"), Patch(color=GRAY, label="Not in it")]
+        add_legend(axes, handles=[*handles, *axes.lines])
+
+    limit = "every fold" if noise_frequency is None else f"{noise_frequency:.0%} of them"
+    caption = (
+        f"The search was repeated on {len(estimate.subset_sizes):,} training sets. They overlap, "
+        f"so pure noise can be selected in {limit}, and a frequency up to that is no support for a "
+        "feature. One that few selected is unlikely to be selected again on new data."
+    ) + _describe_truncation(len(estimate.selection_frequency), "most often selected")
+    title, height = "How often each feature was selected", _get_bar_height(len(top))
+    return Plot("selection_frequency", title, caption, draw, height, is_supplementary=True)
 
 
-def draw_weights(weights: pd.DataFrame, classes: Sequence[Any]) -> Chart:
-    """Draw the largest weights; `weights` has a column for each pair of classes."""
-    if len(classes) > 2:
-        top = np.sqrt((weights**2).mean(axis=1)).nlargest(MAX_BARS)
-        x_axis = make_axis("Root mean square weight", 0, 1.05 * top.max() or 1, has_grid=True)
-        return _draw_bars(top, [BLUE] * len(top), x_axis)
-    top = weights.iloc[:, 0].sort_values(key=abs, ascending=False, kind="stable")[:MAX_BARS]
-    limit = 1.08 * top.abs().max() or 1
-    colors = [BLUE if weight > 0 else RED for weight in top]
-    chart = _draw_bars(top, colors, make_axis("Weight", -limit, limit, has_grid=True))
-    chart.add_line(0, [chart.y_axis.low, chart.y_axis.high], TEXT_COLOR, width=0.6)
-    (first, second), _ = truncate_labels(map(format_class, classes), 110)
-    _add_color_legend(chart, {f"Towards {first}": RED, f"Towards {second}": BLUE})
-    return chart
+def plot_weights(run: SavedRun, directions: Sequence[str]) -> Plot | None:
+    """Plot the largest weights. `directions` names what a negative and a positive one favor."""
+    if (weights := run.weights) is None:
+        return None
+    is_signed = weights.shape[1] == 1
+    values = weights.iloc[:, 0] if is_signed else np.sqrt((weights**2).mean(axis=1))
+    top = values.sort_values(key=abs, ascending=False, kind="stable")[:MAX_BARS]
+
+    def draw(axes: Axes) -> None:
+        _draw_bars(axes, top, np.where(top > 0, BLUE, RED).tolist())
+        axes.set_xlabel("Weight" if is_signed else "Root mean square weight")
+        axes.locator_params("x", nbins=5)
+        if is_signed:
+            axes.axvline(0, color=TEXT_COLOR, linewidth=0.6)
+            labels = [f"Towards {label}" for label in truncate_labels(directions, 80)]
+            add_legend(axes, handles=[Patch(color=RED), Patch(color=BLUE)], labels=labels)
+
+    caption = (
+        f"The linear SVM’s weights on the scaled features{'' if is_signed else ', over all pairs'}"
+        ". Correlated features share their weight. The values are in weights.csv."
+    ) + _describe_truncation(len(weights), "largest")
+    height = _get_bar_height(len(top))
+    return Plot("weights", "Weights of the final model", caption, draw, height, (1, 1), True)
 
 
-def _draw_bars(values: pd.Series, colors: Sequence[str], x_axis: Axis) -> Chart:
-    labels, label_width = truncate_labels(values.index, 210)
-    chart = Chart(
-        x_axis,
-        Axis("", len(values) - 0.35, -0.5),
-        height=59 + min(20 * len(values), 179),
-        left=max(label_width + 13, 45),
-        right=17,
-    )
-    for row, (label, value, color) in enumerate(zip(labels, values, colors, strict=True)):
-        chart.add_band([0, value], row - 0.35, row + 0.35, color)
-        chart.add_text(x_axis.low, row, label, (-6, 0), anchor="end")
-    return chart
+def _draw_bars(axes: Axes, values: pd.Series, colors: list[str]) -> None:
+    axes.barh(range(len(values)), values, 0.7, color=colors)
+    axes.set_yticks(range(len(values)), truncate_labels(values.index, 180))
+    axes.set_ylim(len(values) - 0.4, -0.6)
+    axes.tick_params("y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
 
 
-def _add_color_legend(chart: Chart, colors: dict[str, str]) -> None:
-    no_points = np.empty((0, 2))
-    chart.add_legend_above({label: Polygon(no_points, color) for label, color in colors.items()})
+def _get_bar_height(n_bars: int) -> float:
+    return 0.8 + min(0.28 * n_bars, 2.5)
+
+
+def _describe_truncation(n_bars: int, criterion: str) -> str:
+    return f" The {MAX_BARS} {criterion} of {n_bars:,} are shown." if n_bars > MAX_BARS else ""

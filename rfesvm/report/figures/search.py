@@ -1,98 +1,161 @@
-"""Figures of the search: scores by subset size, and every candidate's score."""
+"""Figures of scores: by subset size, of every candidate, and under permuted labels."""
 
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from statistics import median
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
-from rfesvm.report.figures.chart import BLUE, RED, Axis, Chart, LegendHandle, make_axis
-from rfesvm.report.figures.rendering import TEXT_COLOR, Markers
-from rfesvm.report.formatting import capitalize_first
-
-if TYPE_CHECKING:
-    from rfesvm.selection.description import SizeCurve
+from rfesvm.evaluation.results import Estimate
+from rfesvm.evaluation.task import get_task
+from rfesvm.formatting import capitalize_first, format_count, format_significance
+from rfesvm.report.plotting import (
+    BLUE,
+    GRAY,
+    RED,
+    SERIES_COLORS,
+    TEXT_COLOR,
+    Plot,
+    add_legend,
+    set_size_axis,
+)
+from rfesvm.results import RunResult, SavedRun
 
 _SHADES = ("#93bfe0", "#559ccb", "#1f74b0", "#0a3a63")
 _MAX_ROUND_BINS, _MAX_SCORE_BINS = 110, 60
 _MAX_MARKED_SIZES = 40
+_MIN_SCORE_RANGE = 0.05
 
 
-def draw_held_out_score_by_size(curve: "SizeCurve") -> Chart:
-    """Draw the inner cross-validation's score at each subset size, and the chosen size."""
-    order = np.argsort(curve.sizes)
-    sizes, scores, errors, smoothed = (
-        np.array(values)[order]
-        for values in (curve.sizes, curve.scores, curve.standard_errors, curve.smoothed_scores)
+def plot_estimate_by_size(estimate: Estimate | None) -> Plot | None:
+    if not (estimate and estimate.by_size):
+        return None
+    curve, metric = pd.DataFrame(estimate.by_size), estimate.primary_metric
+    task, size = get_task(estimate.task), median(estimate.subset_sizes)
+
+    def draw(axes: Axes) -> None:
+        axes.fill_between(curve["size"], *np.stack(curve["interval"]).T, fc=BLUE, alpha=0.12)
+        axes.plot(curve["size"], curve[metric], "o-", color=BLUE, label="At each size")
+        axes.vlines(size, *estimate.interval, RED, linewidth=1)
+        axes.plot(size, estimate.score, "D", color=RED, markersize=6, label="This run")
+        baselines = [item for item in estimate.baselines.values() if "interval" in item]
+        for item, color in zip(baselines, SERIES_COLORS[2:] * len(baselines), strict=False):
+            label = capitalize_first(item["label"].removeprefix("the "))
+            axes.axhline(item[metric], color=color, linewidth=1, linestyle="--", label=label)
+        axes.axhline(estimate.chance, color=GRAY, linewidth=1, label="Chance")
+        set_size_axis(axes, curve["size"].tolist())
+        _set_score_axis(axes, f"nested {task.primary_label}")
+        add_legend(axes, ncols=3)
+
+    caption = (
+        "The outer folds’ score with the size fixed, and its 95% confidence interval. This run is "
+        "drawn at the median size that those folds chose."
     )
-    y_axis = _make_score_axis(curve.metric, [scores - errors, scores + errors, smoothed])
-    chart = Chart(_make_size_axis(sizes[0], sizes[-1], max_linear_size=16), y_axis)
-    legend: dict[str, LegendHandle] = {
-        "± 1 standard error": chart.add_band(sizes, scores - errors, scores + errors, BLUE, 0.12),
-        "Held-out score": chart.add_markers(sizes, scores, BLUE),
-        "Smoothed": chart.add_line(sizes, smoothed, BLUE),
-        f"Chosen: {curve.chosen_size:,}": chart.add_line(
-            curve.chosen_size, [y_axis.low, y_axis.high], RED, dashed=True
-        ),
-    }
-    chart.add_legend_above(legend)
-    return chart
+    return Plot("estimate_by_size", "Nested estimate against subset size", caption, draw)
 
 
-def draw_score_by_size(
-    candidates: pd.DataFrame, chosen_round: int, metric: str, nested_score: float | None
-) -> Chart:
-    """Draw the best search score at each subset size, and the nested estimate of that metric."""
-    winners = candidates[candidates["chosen"]]
-    best = winners.groupby("n_features")["score"].max()
-    limits = best.tolist() if nested_score is None else [*best, nested_score]
-    x_axis = _make_size_axis(best.index[0], best.index[-1], max_linear_size=100)
-    chart = Chart(x_axis, _make_score_axis(metric, limits))
-    chart.add_markers(*_select_marked(best), BLUE, diameter=3.5)
-    # A search that adds features may stop early: no line joins it to the full set of round 0.
-    is_forward = len(winners) > 1 and winners["n_features"].iloc[1:].is_monotonic_increasing
-    path = best.reindex(range(best.index[0], best.index[-1] + 1)) if is_forward else best
-    chosen = winners[winners["round"] == chosen_round].iloc[0]
-    legend: dict[str, LegendHandle] = {
-        "Search (optimistic)": chart.add_line(path.index, path, BLUE),
-        f"Chosen: {chosen['n_features']:,}": chart.add_markers(
-            chosen["n_features"], chosen["score"], RED, diameter=7.5
-        ),
-    }
-    if nested_score is not None:
-        legend["Nested estimate"] = chart.add_line(
-            [x_axis.low, x_axis.high], nested_score, TEXT_COLOR, width=1, dashed=True
-        )
-    chart.add_legend_above(legend)
-    return chart
+def plot_held_out_score_by_size(record: RunResult) -> Plot | None:
+    if not (curve := record.size_curve):
+        return None
 
+    def draw(axes: Axes) -> None:
+        scores, errors = np.array(curve.scores), np.array(curve.standard_errors)
+        band = {"fc": BLUE, "alpha": 0.12, "label": "± 1 standard error"}
+        axes.fill_between(curve.sizes, scores - errors, scores + errors, **band)
+        axes.plot(curve.sizes, scores, "o", color=BLUE, label="Held-out score")
+        axes.plot(curve.sizes, curve.smoothed_scores, color=BLUE, label="Smoothed")
+        axes.axvline(curve.chosen_size, c=RED, ls="--", label=f"Chosen: {curve.chosen_size:,}")
+        set_size_axis(axes, curve.sizes)
+        _set_score_axis(axes, curve.metric)
+        add_legend(axes)
 
-def draw_candidates_by_round(candidates: pd.DataFrame, chosen_round: int, metric: str) -> Chart:
-    """Draw every candidate's score. Candidates in the same bin share a marker."""
-    rounds, scores, counts = count_candidates(candidates)
-    margin = max(0.03 * rounds.max(), 0.3)
-    chart = Chart(
-        make_axis("Round", -margin, rounds.max() + margin, is_integer=True),
-        _make_score_axis(f"{metric} (optimistic)", scores),
-        right=80,
+    caption = (
+        f"The {curve.metric} in an inner cross-validation that repeated the selection without its "
+        f"test samples. {curve.describe_choice()} Its peak is no estimate of performance."
     )
-    winners = candidates[candidates["chosen"]]
-    winner_line = chart.add_line(winners["round"], winners["score"], RED, width=1)
-    max_diameter = np.clip(300 / max(len(np.unique(rounds)), len(np.unique(scores))), 3.6, 7)
-    edges = np.unique(np.geomspace(1, counts.max() + 1, len(_SHADES) + 1).round().astype(int))
-    first_shade = (len(_SHADES) - len(edges) + 2) // 2  # few levels take the middle shades
-    legend: dict[str, LegendHandle] = {}
-    for shade, (low, stop) in enumerate(pairwise(edges), first_shade):
-        in_level = (low <= counts) & (counts < stop)
-        diameter = max_diameter * (0.55 + 0.15 * shade)
-        chart.add_markers(rounds[in_level], scores[in_level], _SHADES[shade], diameter=diameter)
-        label = f"{low:,}" if stop == low + 1 else f"{low:,}–{stop - 1:,}"
-        legend = {label: Markers(np.empty((0, 2)), _SHADES[shade], 3.9 + shade)} | legend
-    chosen = winners[winners["round"] == chosen_round]
-    ring = chart.add_markers(chosen["round"], chosen["score"], RED, diameter=9, filled=False)
-    chart.add_legend_beside(legend | {"Winner": winner_line, "Chosen": ring}, "Candidates")
-    return chart
+    title, has_estimate = "What chose the size", record.estimate is not None
+    return Plot("held_out_score_by_size", title, caption, draw, is_supplementary=has_estimate)
+
+
+def plot_score_by_size(run: SavedRun, zero_score_note: str) -> Plot:
+    record, winners = run.record, run.candidates[run.candidates["chosen"]]
+    metric, estimate, scoring = record.search.metric, record.estimate, record.selector["scoring"]
+    nested_score = estimate.scores.get(str(scoring)) if estimate else None
+
+    def draw(axes: Axes) -> None:
+        path = winners.groupby("n_features")["score"].max()
+        marked = path if len(path) <= _MAX_MARKED_SIZES else path.iloc[-1:]
+        axes.plot(marked, "o", color=BLUE, markersize=3.5)
+        # A search that adds features may stop early: no line joins it to the full set of round 0.
+        if len(winners) > 2 and winners["n_features"].iloc[1:].is_monotonic_increasing:
+            path = path.reindex(range(path.index[0], path.index[-1] + 1))
+        axes.plot(path, color=BLUE, label="Search (optimistic)")
+        size = len(record.selected_features)
+        axes.plot(size, record.search_score, "o", c=RED, markersize=7.5, label=f"Chosen: {size:,}")
+        if nested_score is not None:
+            axes.axhline(nested_score, c=TEXT_COLOR, lw=1, ls="--", label="Nested estimate")
+        set_size_axis(axes, marked.index.union(path.index[:1]).tolist())
+        _set_score_axis(axes, metric)
+        add_legend(axes)
+
+    caption = (
+        f"The best cross-validated {metric} that the search found at each size. The same samples "
+        f"chose these subsets, so the curve overstates their performance. {zero_score_note}"
+    )
+    has_better_curve = bool(record.size_curve or (estimate and estimate.by_size))
+    title = "Search score against subset size"
+    return Plot("score_by_size", title, caption, draw, is_supplementary=has_better_curve)
+
+
+def plot_candidates_by_round(run: SavedRun, zero_score_note: str) -> Plot:
+    def draw(axes: Axes) -> None:
+        rounds, scores, counts = count_candidates(run.candidates)
+        max_diameter = np.clip(300 / max(len(set(rounds)), len(set(scores))), 3.6, 7)
+        edges = np.unique(np.geomspace(1, counts.max() + 1, len(_SHADES) + 1).round().astype(int))
+        first_shade = (len(_SHADES) - len(edges) + 2) // 2  # few levels take the middle shades
+        for shade, (low, stop) in enumerate(pairwise(edges), first_shade):
+            in_level = (low <= counts) & (counts < stop)
+            label = f"{low:,}" if stop == low + 1 else f"{low:,}–{stop - 1:,}"
+            style = {"c": _SHADES[shade], "ms": max_diameter * (0.55 + 0.15 * shade), "mew": 0}
+            axes.plot(rounds[in_level], scores[in_level], "o", label=label, **style)
+        winners = run.candidates[run.candidates["chosen"]]
+        axes.plot(winners["round"], winners["score"], c=RED, lw=1, label="Winner", zorder=1)
+        chosen = run.record.chosen_round, run.record.search_score
+        axes.plot(*chosen, "o", color=RED, markersize=9, fillstyle="none", label="Chosen")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.set_xlabel("Round")
+        _set_score_axis(axes, f"{run.record.search.metric} (optimistic)")
+        add_legend(axes, is_beside=True, title="Candidates")
+
+    caption = (
+        f"{format_count(len(run.candidates), 'subset')} scored, by round. Candidates with equal or "
+        "nearly equal scores share a marker. The line follows each round’s winner. "
+        f"{zero_score_note}"
+    )
+    title = "Every candidate’s score"
+    return Plot("candidates_by_round", title, caption, draw, is_supplementary=True)
+
+
+def plot_permutation_null(estimate: Estimate | None) -> Plot | None:
+    if not (estimate and (test := estimate.permutation)):
+        return None
+
+    def draw(axes: Axes) -> None:
+        edges = np.linspace(min(0, *test["null"]), 1, 41)
+        axes.hist(test["null"], edges.tolist(), histtype="stepfilled", color=GRAY, label="Permuted")
+        label = f"True labels ({format_significance(test['p_value'])})"
+        axes.axvline(test["observed"], color=RED, label=label)
+        axes.set(xlabel=f"Nested {get_task(estimate.task).primary_label}", ylabel="Permutations")
+        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+        add_legend(axes)
+
+    caption = (
+        "The nested estimate with the true labels, against "
+        f"{format_count(len(test['null']), 'run')} of the whole procedure with permuted labels."
+    )
+    return Plot("permutation_null", "Permutation test", caption, draw, is_supplementary=True)
 
 
 def count_candidates(candidates: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -113,26 +176,11 @@ def _assign_bins(values: np.ndarray, max_bins: int) -> tuple[np.ndarray, np.ndar
     return np.rint((values - centers[0]) / step).astype(int), centers
 
 
-def _select_marked(scores: pd.Series) -> tuple[pd.Index, pd.Series]:
-    marked = scores if len(scores) <= _MAX_MARKED_SIZES else scores.iloc[-1:]
-    return marked.index, marked
-
-
-def _make_score_axis(metric: str, scores: ArrayLike) -> Axis:
-    """Span at least 0.05, so that equal scores get round ticks and none above 1."""
-    high = float(np.max(scores))
-    low = min(float(np.min(scores)), high - 0.05)
-    margin = 0.07 * (high - low)
-    return make_axis(capitalize_first(metric), low - margin, high + margin, has_grid=True)
-
-
-def _make_size_axis(low: int, high: int, max_linear_size: int) -> Axis:
-    label = "Number of features"
-    if high <= max_linear_size or high <= 10 * low:
-        margin = max(0.03 * (high - low), 0.3)
-        return make_axis(label, low - margin, high + margin, is_integer=True)
-    factors = (1, 2, 5) if high <= 200 * low else (1, 3)
-    sizes = (factor * 10**power for power in range(6) for factor in factors)
-    ticks = {float(size): f"{size:,}" for size in sizes if low <= size <= high}
-    margin = (high / low) ** 0.03
-    return Axis(label, low / margin, high * margin, ticks, is_logarithmic=True)
+def _set_score_axis(axes: Axes, metric: str) -> None:
+    """Span a minimum range, so that equal scores get round ticks and none above 1."""
+    low, high = axes.dataLim.intervaly
+    low = min(low, high - _MIN_SCORE_RANGE)
+    margin = 0.06 * (high - low)
+    axes.set(ylabel=capitalize_first(metric), ylim=(low - margin, high + margin))
+    axes.locator_params("y", nbins=6, steps=[1, 2, 5, 10])
+    axes.grid(axis="y")
