@@ -34,7 +34,7 @@ def normalize_ranks(X: np.ndarray | pd.DataFrame, max_features: int = MAX_FEATUR
 
     A missing value becomes 0. The choice of columns does not depend on their order.
     """
-    return _standardize_columns(pd.DataFrame(_sample_columns(X, max_features)).rank().to_numpy())
+    return _standardize_columns(pd.DataFrame(sample_columns(X, max_features)).rank().to_numpy())
 
 
 def find_duplicate_groups(
@@ -46,7 +46,7 @@ def find_duplicate_groups(
     With `labels`, a compact cluster that holds a whole class is not a set of near-duplicates, and
     equal discrete rows that often differ in class are not duplicates.
     """
-    values = _sample_columns(X, MAX_FEATURES)
+    values = sample_columns(X, MAX_FEATURES)
     if not values.size:
         return None
     # Adding 0.0 turns -0.0 into 0.0, so that equal values have equal bytes.
@@ -96,7 +96,7 @@ def merge_groups(*labelings: ArrayLike | None) -> np.ndarray:
     )
 
 
-def _sample_columns(X: np.ndarray | pd.DataFrame, max_features: int) -> np.ndarray:
+def sample_columns(X: np.ndarray | pd.DataFrame, max_features: int) -> np.ndarray:
     """Return at most `max_features` non-constant columns as floats, with categories as codes."""
     if isinstance(X, pd.DataFrame) or X.dtype.kind not in "biuf":
         frame = pd.DataFrame(X)

@@ -11,11 +11,14 @@ import numpy as np
 import pandas as pd
 
 from rfesvm.cells import CellFormat
-from rfesvm.data.names import format_quoted_list, quote_text
-from rfesvm.data.overlap import TrainingSamples
-from rfesvm.data.roles.covariates import format_covariate_hint
+from rfesvm.core.target import TaskName
+from rfesvm.data.names import format_setting, has_word
+from rfesvm.data.roles.metadata import SITE_WORDS
 from rfesvm.data.roles.rows import RowFilter
-from rfesvm.data.schema import FileConventions, Schema
+from rfesvm.data.roles.statistics import compute_row_checksums
+from rfesvm.data.schema import FileConventions, build_schema
+from rfesvm.formatting import format_count, format_measurement, format_quoted_list, quote_text
+from rfesvm.notes import Note
 
 _MAX_LISTED_NAMES = 60
 _MAX_LISTED_SITES = 20
@@ -31,11 +34,13 @@ class Dataset:
         The features and the confounds. A numeric column holds floats, and a categorical one text.
         Categories that look like numbers have the ``category`` dtype.
     y : ndarray of shape (n_samples,)
-        The classes.
+        The classes, or the continuous outcome.
     name : str
         The file's name.
     label : str
         The name of the label column.
+    task : {"classification", "regression"}
+        What `y` holds.
     groups : ndarray of shape (n_samples,) or None
         Equal for rows that no split may divide: one subject's rows, and duplicates.
     groups_name : str or None
@@ -50,12 +55,14 @@ class Dataset:
         The features that are never eliminated.
     confounds : list of str
         The columns of `X` that are confounds.
+    blocks : dict of str to list of str
+        The features of each table of ``join``. Empty for one table.
     set_aside : dict of str to str
         The reason for each column that is not in `X`.
     notes : list of str
         What was decided from the data, in sentences.
     row_filter : RowFilter or None
-        The conditions of ``classes`` and ``where``.
+        The conditions of ``classes``, ``label_range`` and ``where``.
     covariates : list of str
         The features that look like covariates, such as age and sex.
     has_subjects : bool
@@ -83,8 +90,8 @@ class Dataset:
     ids: np.ndarray | None = None
     keep: list[str] = field(default_factory=list)
     confounds: list[str] = field(default_factory=list)
-    set_aside: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    set_aside: dict[str, Note] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
     row_filter: RowFilter | None = None
     covariates: list[str] = field(default_factory=list)
     has_subjects: bool = True
@@ -93,6 +100,8 @@ class Dataset:
     conventions: FileConventions = field(default_factory=FileConventions)
     subject_ids: np.ndarray | None = None
     row_checksums: np.ndarray | None = None
+    task: TaskName = "classification"
+    blocks: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def n_features(self) -> int:
@@ -102,7 +111,15 @@ class Dataset:
     @property
     def covariate_hint(self) -> str | None:
         """One line on the features that look like covariates, or None."""
-        return format_covariate_hint(self.covariates) if self.covariates else None
+        if not self.covariates:
+            return None
+        setting = format_setting("confounds", f"[{','.join(self.covariates)}]")
+        sites = [format_setting("sites", c) for c in self.covariates if has_word(c, SITE_WORDS)]
+        return (
+            f"Features that look like covariates: {format_quoted_list(self.covariates)}. {setting} "
+            "regresses them out, data.keep always keeps them, and data.exclude leaves them out"
+            + (f"; {sites[0]} gives results by site." if sites else ".")
+        )
 
     @cached_property
     def digest(self) -> str:
@@ -144,21 +161,7 @@ class Dataset:
         dict
             JSON types. It holds hashes of the rows and ids, and no row or id itself.
         """
-        id_columns = [ids for ids in (self.ids, self.subject_ids) if ids is not None]
-        samples = TrainingSamples.from_rows(self.X, columns, id_columns)
-        return Schema(
-            label=self.label,
-            classes=np.unique(self.y).tolist(),
-            groups=self.groups_name,
-            categories={
-                name: sorted({value for value in values if value is not None})
-                for name, values in self._text_columns.items()
-            },
-            sites=self.sites_name,
-            cell_format=self.cell_format.select([*columns, *samples.columns]),
-            conventions=self.conventions,
-            training_samples=samples,
-        ).to_dict()
+        return build_schema(self, columns)
 
     def describe(self) -> list[str]:
         """Summarize how the file was read.
@@ -168,11 +171,18 @@ class Dataset:
         list of str
             The lines that a run prints before its search.
         """
-        noun = "feature" if self.n_features == 1 else "features"
-        lines = [f"Read {self.name}: {len(self.y):,} rows, {self.n_features:,} {noun}."]
+        size = f"{len(self.y):,} rows, {format_count(self.n_features, 'feature')}"
+        lines = [f"Read {self.name}: {size}."]
+        if blocks := [f"{quote_text(name)} ({len(c):,})" for name, c in self.blocks.items()]:
+            lines.append(f"Features by block: {', '.join(blocks)}.")
         if self.row_filter is not None:
             lines.append(self.row_filter.describe())
-        lines += [*self.notes, f"Label {quote_text(self.label)}: {_format_counts(self.y)}."]
+        if self.task == "regression":
+            low, median, high = map(format_measurement, np.quantile(self.y, [0, 0.5, 1]))
+            distribution = f"continuous, from {low} to {high}, with median {median}"
+        else:
+            distribution = _format_counts(self.y)
+        lines += [*self.notes, f"Label {quote_text(self.label)}: {distribution}."]
         if self.groups is not None:
             lines.append(
                 f"Groups {quote_text(self.groups_name)}: {len(set(self.groups)):,}, "
@@ -213,11 +223,6 @@ class Dataset:
     def _numbers(self) -> np.ndarray:
         names = list(self._text_columns)
         return (self.X.drop(columns=names) if names else self.X).to_numpy(float)
-
-
-def compute_row_checksums(numbers: np.ndarray) -> np.ndarray:
-    """Return each row's sum of bit patterns, which is exact and independent of column order."""
-    return np.sum(numbers.view(np.uint64), axis=1, where=(numbers > 0) | (numbers < 0))
 
 
 def _format_counts(values: np.ndarray) -> str:

@@ -2,28 +2,27 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 
-from rfesvm.data.dataset import Dataset, compute_row_checksums
+from rfesvm.core.target import TaskName
+from rfesvm.data.dataset import Dataset
+from rfesvm.data.names import format_setting, has_word
 from rfesvm.data.parsing.table import Table
-from rfesvm.data.read import prefix_errors_with_file_name, read_source
-from rfesvm.data.roles.assignment import ColumnRoles, assign_roles
+from rfesvm.data.read import prefix_errors_with_file_name, read_column_names, read_source
+from rfesvm.data.roles.assignment import assign_roles
 from rfesvm.data.roles.columns import split_values
-from rfesvm.data.roles.covariates import find_covariates
-from rfesvm.data.roles.group_candidates import extract_stems, find_stem_pattern
-from rfesvm.data.roles.groups import (
-    check_confounds_span_groups,
-    cluster_unmarked_subjects,
-    join_duplicates,
-    number_groups,
-)
+from rfesvm.data.roles.grouping import Groups
+from rfesvm.data.roles.metadata import COVARIATE_WORDS
 from rfesvm.data.roles.positions import get_column_positions
-from rfesvm.data.roles.sites import read_sites
+from rfesvm.data.roles.statistics import MIN_LEVELS, compute_row_checksums
 from rfesvm.data.schema import FileConventions
 from rfesvm.data.source import Source, find_file
+from rfesvm.errors import InputError
+from rfesvm.formatting import MAX_LISTED_ITEMS, quote_text
+from rfesvm.notes import Note
 from rfesvm.settings.data import DataSettings, PathLike, Scalar, Scalars
 from rfesvm.settings.declaration import validate_settings
 
@@ -32,7 +31,10 @@ def load_dataset(
     path: PathLike | None,
     *,
     label: Scalar | None = None,
+    task: TaskName | Literal["auto"] = "auto",
     labels_from: PathLike | None = None,
+    join: PathLike | Collection[PathLike] | None = (),
+    features_from: PathLike | Collection[PathLike] | None = (),
     groups: Scalar | None = None,
     sites: Scalar | None = None,
     exclude: Scalars = (),
@@ -41,6 +43,8 @@ def load_dataset(
     confounds: Scalars = (),
     categorical: Scalars = (),
     classes: Scalars = (),
+    class_map: Mapping[Any, Scalar] | None = None,
+    label_range: Scalars = (),
     where: Mapping[str, Scalars] | None = None,
     extract: Mapping[str, str] | None = None,
     missing: Scalars = (),
@@ -56,15 +60,22 @@ def load_dataset(
 
     Ids, row counters, dates, file paths and columns that follow from the label are set aside.
     A column is given by its name or by its position, where 1 is the first and -1 the last.
+    A list of columns may also hold patterns, such as ``IL*``.
 
     Parameters
     ----------
     path : str, path-like or None
         The file. None reads scikit-learn's wine data.
     label : str or int, default=None
-        The column of classes. By default it is inferred.
+        The column of classes, or of a continuous outcome. By default it is inferred.
+    task : {"auto", "classification", "regression"}, default="auto"
+        "auto" is regression for a numeric label with too many values to be classes.
     labels_from : str or path-like, default=None
         The file, sheet or variable that holds the labels.
+    join : list of str or path-like, default=()
+        Further files or sheets of features, matched by sample id. Each table is a block.
+    features_from : list of str or path-like, default=()
+        Files, such as a cohort's. Only the features that one of them has are used.
     groups : str or int, default=None
         The column of subjects, or "none". By default the subjects are inferred.
     sites : str or int, default=None
@@ -81,6 +92,10 @@ def load_dataset(
         Numeric columns to treat as categories.
     classes : list, default=()
         The classes to use. Other rows are dropped. By default all are used.
+    class_map : dict, default=None
+        New names for the label's values. Values with one name become one class.
+    label_range : pair of float, default=()
+        The smallest and largest continuous label to use. Other rows are dropped.
     where : dict, default=None
         For each named column, the value or list of values that a row must have.
     extract : dict of str to str, default=None
@@ -113,17 +128,14 @@ def load_dataset(
     InputError
         If a setting is invalid, or the file is ambiguous, damaged or too large.
     """
-    settings = make_settings(locals())
+    settings = make_settings({key: value for key, value in locals().items() if key != "task"})
+    if task not in ("auto", "classification", "regression"):
+        raise InputError(f"task must be auto, classification or regression; got {task!r}.")
+    source = make_source(settings, Path() if path is None else find_file(path))
     if path is None:
-        return _build_dataset(assign_roles(_load_example(), settings), "the wine example", settings)
-    source = make_source(settings, find_file(path))
+        return _build_dataset(_load_example(), "the wine example", source, settings, task)
     with prefix_errors_with_file_name(source.path):
-        roles = assign_roles(read_source(source), settings)
-        dataset = _build_dataset(roles, source.path.name, settings)
-    # Arrow's allocator would keep the table's buffers for the rest of the run.
-    del roles
-    pa.default_memory_pool().release_unused()
-    return dataset
+        return _build_dataset(read_source(source), source.path.name, source, settings, task)
 
 
 def make_settings(arguments: Mapping[str, Any]) -> DataSettings:
@@ -150,13 +162,19 @@ def make_source(settings: DataSettings, path: Path) -> Source:
         missing=tuple(split_values(settings.missing)),
         censored=tuple(split_values(settings.censored)),
         sample_columns=settings.sample_columns,
+        join=_list_paths(settings.join),
         required_columns=tuple(
             str(name) for name in names if str(name).lower() not in ("none", "false")
         ),
     )
 
 
-def get_notes(table: Table, excluded: Collection[int]) -> list[str]:
+def _list_paths(paths: Scalars) -> tuple[str, ...]:
+    """Convert a list setting to paths. A string is one path, because it may hold a comma."""
+    return (paths,) if paths and isinstance(paths, str) else tuple(split_values(paths))
+
+
+def get_notes(table: Table, excluded: Collection[int]) -> list[Note]:
     """Return the table's notes, without those that quote an excluded column."""
     return [*table.notes, *(note for c, note in table.value_notes.items() if c not in excluded)]
 
@@ -169,83 +187,112 @@ def _load_example() -> Table:
     return Table.from_columns(["label", *wine.feature_names], [cultivars, *wine.data.T])
 
 
-def _build_dataset(roles: ColumnRoles, name: str, settings: DataSettings) -> Dataset:
-    table, subjects = roles.table, roles.subjects
+def _build_dataset(
+    table: Table, name: str, source: Source, settings: DataSettings, task: str
+) -> Dataset:
+    headers = [read_column_names(find_file(p), source) for p in _list_paths(settings.features_from)]
+    unavailable = [
+        column
+        for column in range(len(table.names) if headers else 0)
+        if all(header.find(table.get_header_name(column)) is None for header in headers)
+    ]
+    roles = assign_roles(table, settings, task, unavailable)
+    table, groups = roles.table, roles.groups
     numeric_columns = [column for column in roles.columns if column not in roles.text_columns]
     cell_format = table.infer_cell_format(numeric_columns)
     X = table.to_frame(roles.columns, roles.text_columns, cell_format)
     # The dtype declares the categories that an estimator would otherwise parse differently.
-    declared = [
+    if declared := [
         table.names[column]
         for column in roles.text_columns
         if column in table.verbatim
         or column not in table.word_masks
         or not table.is_text(column)
-        or table.has_stray_words(column)
-    ]
-    if declared:
+        or table.has_non_numeric_cells(column)
+    ]:
         X = X.astype(dict.fromkeys(declared, "category"))
-    confounds = [table.names[column] for column in roles.confounds]
+    names = {role: [table.names[c] for c in columns] for role, columns in roles.named.items()}
+    if groups.has_subjects:
+        _check_confounds_span_groups(X[names["confounds"]], groups)
+    features = {*X.columns} - {*names["confounds"]}
+    blocks = {
+        block: [c for c in columns if c in features] for block, columns in table.blocks.items()
+    }
+    undecided = features - {*names["keep"], *names["include"]}
+    has_groups_column = groups.column is not None and "groups" not in (settings.extract or ())
     notes = get_notes(table, roles.private_columns)
     notes += table.describe_special_values(numeric_columns, cell_format) + roles.notes
-
-    groups, groups_name, subject_ids = None, None, None
-    extract = dict(settings.extract or {})
-    id_column = roles.metadata.find_id_column(table, roles.private_columns)
-    features = X.drop(columns=confounds) if confounds else X
-    if subjects is not None:
-        groups, groups_name = subjects.values, subjects.name
-        check_confounds_span_groups(X[confounds], groups, groups_name)
-        if subjects.column in roles.private_columns:
-            groups = number_groups(groups)
-        elif subjects.is_identifier:
-            subject_ids = groups
-        if subjects.pattern is not None:
-            extract["groups"] = subjects.pattern
-    elif not roles.is_ungrouped and (clusters := cluster_unmarked_subjects(features, roles.y)):
-        groups, groups_name = clusters[0], "similar rows"
-        notes.append(clusters[1])
-    has_subjects = groups is not None
-    has_groups_column = subjects is not None and subjects.is_identifier and "groups" not in extract
-    if has_groups_column and subject_ids is None and groups is not None and id_column is not None:
-        # The subjects' own column is private, but prediction can recognize the sample ids' stems.
-        pattern = find_stem_pattern(table, id_column, groups)
-        if pattern is not None:
-            extract["groups"] = pattern
-            subject_ids = extract_stems(table.get_ids(id_column).tolist(), pattern)
-    joins_duplicates = settings.group_duplicates and not roles.is_ungrouped
-    if joins_duplicates and (joined := join_duplicates(features, roles.y, groups)):
-        groups, groups_name = joined[0], groups_name or "duplicate rows"
-        notes.append(joined[1])
-
     return Dataset(
         X=X,
         y=roles.y,
         name=name,
         label=table.names[roles.label],
-        groups=groups,
-        groups_name=groups_name,
-        sites=None if roles.sites is None else read_sites(table, roles.sites),
+        task=roles.task,
+        groups=groups.values,
+        groups_name=groups.name,
+        sites=None if roles.sites is None else _read_sites(table, roles.sites),
         sites_name=None if roles.sites is None else table.names[roles.sites],
-        ids=None if id_column is None else np.array(table.get_cells(id_column), dtype=object),
-        keep=[table.names[column] for column in roles.keep],
-        confounds=confounds,
-        set_aside={table.names[column]: reason for column, reason in roles.set_aside.items()},
+        ids=None if roles.id_column is None else np.array(table.get_cells(roles.id_column), object),
+        keep=names["keep"],
+        confounds=names["confounds"],
+        blocks={block: columns for block, columns in blocks.items() if columns},
+        set_aside={table.names[column]: Note(text) for column, text in roles.set_aside.items()},
         notes=notes,
         row_filter=roles.row_filter,
-        covariates=find_covariates(table, roles.default_features, roles.metadata.is_integer),
-        has_subjects=has_subjects,
+        covariates=_find_covariates([name for name in X.columns if name in undecided]),
+        has_subjects=groups.has_subjects,
         is_transposed=table.transposed,
         cell_format=cell_format,
         conventions=FileConventions(
             positions=get_column_positions(table, roles.label),
             layout=table.layout,
-            id_column=None if id_column is None else table.names[id_column],
-            groups_column=groups_name if has_groups_column else None,
-            extract=extract,
+            id_column=None if roles.id_column is None else table.names[roles.id_column],
+            groups_column=groups.name if has_groups_column else None,
+            extract={
+                **({"groups": groups.pattern} if groups.pattern else {}),
+                **(settings.extract or {}),
+            },
             excluded=[table.names[column] for column in sorted(roles.private_columns)],
+            class_map={str(key): str(name) for key, name in (settings.class_map or {}).items()},
             duplicated_names=sorted(table.duplicated_names),
         ),
-        subject_ids=subject_ids,
-        row_checksums=compute_row_checksums(table.numbers[:, : roles.n_own_columns]),
+        subject_ids=groups.subject_ids,
+        row_checksums=compute_row_checksums(table.numbers[:, table.own_columns]),
     )
+
+
+def _read_sites(table: Table, column: int) -> np.ndarray:
+    """Return each row's site as text. Raises `InputError` if one is missing, or few repeat."""
+    sites = table.get_text(column)
+    if len(missing_rows := np.flatnonzero(pd.isna(sites))):
+        raise InputError(
+            f"The site is missing in {table.describe_cell(missing_rows[0], column)}. Fill it in, "
+            "or select the rows that have one with data.where."
+        )
+    if len(set(sites)) > len(sites) / 2:
+        raise InputError(
+            f"data.sites: {quote_text(table.names[column])} has {len(set(sites)):,} different "
+            f"values in {len(sites):,} rows, so it looks like an id or a measurement."
+        )
+    return sites
+
+
+def _check_confounds_span_groups(confounds: pd.DataFrame, groups: Groups) -> None:
+    """Refuse a categorical confound whose levels a held-out group would not share with training."""
+    for confound, values in confounds.items():
+        n_groups = pd.Series(groups.values).groupby(values.to_numpy(object)).transform("nunique")
+        if (values.dtype != float or confound == groups.name) and (n_groups == 1).mean() > 0.5:
+            raise InputError(
+                f"The confound {quote_text(confound)} cannot be removed with the groups "
+                f"{quote_text(groups.name)}: its levels each lie in one group, so no training set "
+                "could estimate the effect of a held-out level. Either remove it from "
+                "data.confounds, or group by subject instead (data.groups=none if each has one "
+                f"row). {format_setting('sites', confound)} gives results by site."
+            )
+
+
+def _find_covariates(names: list[str]) -> list[str]:
+    """Return the features that are named like covariates, if they are few among many."""
+    covariates = [name for name in names if has_word(name, COVARIATE_WORDS)]
+    is_few = len(covariates) <= MAX_LISTED_ITEMS and len(names) >= len(covariates) + MIN_LEVELS
+    return covariates if is_few else []

@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 
 
 def _is_scalar(value: Any) -> bool:
-    return isinstance(value, str | Real) or getattr(value, "ndim", None) == 0
+    return isinstance(value, str | Real | os.PathLike) or getattr(value, "ndim", None) == 0
 
 
 def _is_scalar_or_list(value: Any) -> bool:
@@ -32,9 +32,26 @@ def _is_pattern_with_group(value: Any) -> bool:
         return False
 
 
+def _is_range(value: Any) -> bool:
+    try:
+        limits = [float(limit) for limit in (value.split(",") if isinstance(value, str) else value)]
+    except (TypeError, ValueError):
+        return False
+    return not limits or (len(limits) == 2 and limits[0] <= limits[1])
+
+
+PATTERN = Constraint(_is_pattern_with_group, "a regular expression with a group in parentheses")
 _PATH = Constraint(lambda value: isinstance(value, str | os.PathLike), "a path") | NONE
 _NAME = Constraint(_is_scalar, "a name or a position") | NONE
 _LIST = Constraint(_is_scalar_or_list, "a value or a list of values") | NONE
+_RANGE = Constraint(_is_range, "two numbers in ascending order") | NONE
+_CLASS_MAP = (
+    Constraint(
+        lambda value: isinstance(value, Mapping) and all(map(_is_scalar, value.values())),
+        "a mapping from the label's values to class names",
+    )
+    | NONE
+)
 _CONDITIONS = (
     Constraint(
         lambda value: isinstance(value, Mapping) and all(map(_LIST.accepts, value.values())),
@@ -74,10 +91,14 @@ class DataSettings:
         syntax="text",
         affects_result=False,
     )
-    label: Scalar | None = _declare_name("The column of classes, by name or position.")
+    label: Scalar | None = _declare_name(
+        "The column of classes or of the outcome, by name or position."
+    )
     labels_from: PathLike | None = declare_setting(
         None, _PATH | _NAME, "The sheet, variable or file that holds the labels.", syntax="text"
     )
+    join: Scalars = _declare_list("Further files or sheets of features, matched by sample id.")
+    features_from: Scalars = _declare_list("Files; only the features that they have are used.")
     groups: Scalar | None = _declare_name("The column of subjects, which no split divides.")
     sites: Scalar | None = _declare_name("The column of sites, scanners or batches.")
     exclude: Scalars = _declare_list("Columns to leave out.")
@@ -86,6 +107,12 @@ class DataSettings:
     confounds: Scalars = _declare_list("Columns to regress out of the features.")
     categorical: Scalars = _declare_list("Numeric columns to treat as categories.")
     classes: Scalars = _declare_list("The classes to use; other rows are dropped.")
+    class_map: Mapping[Any, Scalar] | None = declare_setting(
+        None, _CLASS_MAP, "New names for classes, such as {True:0,False:1}.", syntax="mapping"
+    )
+    label_range: Scalars = declare_setting(
+        (), _RANGE, "[LOW,HIGH] of a continuous label; other rows are dropped.", syntax="text_list"
+    )
     where: Mapping[str, Scalars] | None = declare_setting(
         None, _CONDITIONS, "The values that a row must have in a column.", syntax="text_list_map"
     )

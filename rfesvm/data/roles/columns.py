@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 
 from rfesvm.cells import make_id_key
-from rfesvm.data.names import quote_text
 from rfesvm.data.parsing.table import Table
 from rfesvm.errors import InputError
+from rfesvm.formatting import quote_text
 from rfesvm.settings.data import Scalar, Scalars
 
 # Three letters or digits, or two CJK characters.
@@ -39,10 +39,14 @@ def find_column(table: Table, name: Scalar, setting: str) -> int:
 
 
 def find_columns(table: Table, names: Scalars, setting: str) -> list[int]:
-    """Apply `find_column` to one name, an iterable of names, or a comma-separated string."""
+    """Return the columns of names, positions and patterns such as ``IL*``, in one or a list."""
     if isinstance(names, str) and names and table.name_index.find(names) is not None:
         names = [names]
-    return list(dict.fromkeys(find_column(table, name, setting) for name in split_values(names)))
+    columns = []
+    for name in split_values(names):
+        matches = table.name_index.find_all(name) if re.search("[*?]", name) else []
+        columns += matches or [find_column(table, name, setting)]
+    return list(dict.fromkeys(columns))
 
 
 def find_copies(table: Table, columns: Sequence[int], ids: Iterable[int]) -> set[int]:

@@ -1,271 +1,276 @@
-"""Find the label column and read the classes from it."""
+"""Find the label column, and read classes or a continuous outcome from it."""
 
 import re
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 
-from rfesvm.cells import make_class_key
-from rfesvm.data.names import (
-    COVARIATE_WORDS,
-    LABEL_NAMES,
-    TIME_WORDS,
-    format_quoted_list,
-    format_setting,
-    get_label_rank,
-    has_word,
-    quote_text,
-)
+from rfesvm.cells import format_cell, make_class_key
+from rfesvm.core.arrays import Floats, Mask
+from rfesvm.core.target import TaskName, build_target
+from rfesvm.data.names import LABEL_NAMES, format_setting, get_label_rank, has_word
 from rfesvm.data.parsing.table import Table, has_integer_values
-from rfesvm.data.roles.leakage_detection import find_label_derived_columns
+from rfesvm.data.roles.columns import split_values
+from rfesvm.data.roles.leakage import FOLLOWS_LABEL, RESTATES_LABEL, find_derived_columns
+from rfesvm.data.roles.metadata import COVARIATE_WORDS, MAX_ID_LENGTH, TIME_WORDS
+from rfesvm.data.roles.rows import map_classes
 from rfesvm.errors import InputError
+from rfesvm.formatting import MAX_LISTED_ITEMS, format_list, format_quoted_list, quote_text
+from rfesvm.preprocessing import is_control_class
+from rfesvm.settings.data import DataSettings
 
-MAX_CLASSES = 100
-_MAX_INFERRED_CLASSES = 20
-_WEAKEST_RANK = len(LABEL_NAMES) - 1
-_CONTROL_CLASSES = {"control", "controls", "ctrl", "healthy", "hc"}
-_LABEL_WORDS = set().union(*LABEL_NAMES[:_WEAKEST_RANK]) - {"y"}
-_N_EDGE_COLUMNS = 100
+MAX_CLASSES = 100  # one-vs-one fits a model for each pair
+MAX_INFERRED_CLASSES = 20  # a column with more values is not offered as classes
+MIN_ROWS_PER_CLASS = 3  # on average, for a column to be offered as classes
+_MIN_OUTLIER_RATIO = 3  # an outlier lies this many times the others' range from their far end
+_MAX_OUTLIER_FRACTION = 0.2  # more rows are a second mode
+_GENERIC_RANK = len(LABEL_NAMES) - 1
+_LABEL_WORDS = set().union(*LABEL_NAMES[:_GENERIC_RANK]) - {"y"}
 
 
 def infer_label_column(
-    table: Table, set_aside: Collection[int], features: Collection[int], classes: Collection[str]
+    table: Table, rejected: Collection[int], settings: DataSettings, task: str
 ) -> int:
-    """Return the column with a conventional name, or else the end column that holds classes.
+    """Return the one column that is named like a label, or else the only one that holds classes.
 
-    `features` are the columns that settings name as features, and `classes` is
-    ``data.classes``. Raises `InputError` if there is no candidate, or more than one.
+    Raises `InputError` if there is none, or if another is as plausible.
     """
     if table.chosen_label is not None:
         return table.chosen_label
-    n_columns, rejected = len(table.names), {*set_aside, *features, *table.supplementary}
-    columns = [column for column in range(n_columns) if column not in rejected]
-    if (holder := _find_column_with_classes(table, columns, classes)) is not None:
-        return holder
-    attached = [c for c in columns if c in table.attached and _holds_classes(table, c)]
-    ranks = {
-        column: rank
-        for column in attached or range(n_columns)
-        if (rank := get_label_rank(table.name_index.keys[column])) is not None
-        and column not in table.supplementary
-    }
-    named = [
-        column
-        for column in sorted(ranks, key=ranks.__getitem__)
-        if (column not in rejected or ranks[column] == 0) and _holds_classes(table, column)
-    ]
-    if not named or ranks[named[0]] == _WEAKEST_RANK:
-        # A label on each subject's first row only gets the error for missing labels.
-        named += [
-            column
-            for column, rank in ranks.items()
-            if rank < _WEAKEST_RANK
-            and column not in rejected
-            and _holds_classes(table, column, min_filled_fraction=0.1)
-        ]
-    if named:
-        best = named[0]
-        # A weak name such as "group" competes only with an equally weak one.
-        rivals = [c for c in named[1:] if ranks[c] < _WEAKEST_RANK or ranks[c] == ranks[best]]
-        rivals += _find_rivals_of_number(table, best, attached or columns, named)
-        if ranks[best] == _WEAKEST_RANK:
-            rivals += _find_rivals_of_guess(table, best, attached or columns)
-        return _get_single_label(table, list(dict.fromkeys([best, *rivals])))
-    if attached:
-        return _get_single_label(table, attached)
-    # A column that is clearly intended as the label gets the error that describes its values.
-    for column, rank in ranks.items():
-        if rank <= 1 and table.name_index.keys[column] != "y":
-            return column
-    if table.default_label is not None:
-        return table.default_label
-    # Naming the first column as a feature must not make the second a candidate.
-    for span in (sorted({*columns, *features}), columns):
-        ends = sorted({*span[:1], *span[-1:]} - {*features})
-        if candidates := [column for column in ends if _holds_classes(table, column)]:
-            candidates += _find_rivals_of_guess(table, candidates[0], columns)
-            return _get_single_label(table, list(dict.fromkeys(candidates)))
-    # Columns that were set aside as ids are offered too: the classes may be under "Name".
-    near_ends = [column for column in range(n_columns) if min(column, n_columns - column) < 500]
-    raise _make_no_label_error(table, [c for c in near_ends if _holds_classes(table, c)])
-
-
-def read_classes(table: Table, column: int) -> np.ndarray:
-    """Return the label's values as integers, floats, booleans or text."""
-    name = quote_text(table.names[column])
-    codes = table.get_codes(column)
-    if len(missing_rows := np.flatnonzero(codes < 0)):
-        others = f" and in {len(missing_rows) - 1:,} more" if len(missing_rows) > 1 else ""
-        levels = sorted(set(table.get_text(column)) - {None})
-        remedy = "Give every row a class, including a subject's later visits"
-        if 2 <= len(levels) <= _MAX_INFERRED_CLASSES:
-            setting = format_setting("classes", f"[{','.join(levels)}]")
-            remedy += f", or drop the others with {setting}"
-        raise InputError(
-            f"The label is missing in {table.describe_cell(missing_rows[0], column)}{others}. "
-            f"{remedy}."
-        )
-    values = _convert_labels(table, column)
-    n_classes = codes.max() + 1
-    if n_classes == 1:
-        raise InputError(
-            f"The label {name} has one class only, {quote_text(values[0])}. "
-            "At least two are required."
-        )
-    is_fractional = values.dtype.kind == "f"
-    if n_classes > max(2, len(values) / 2) or (is_fractional and n_classes > _MAX_INFERRED_CLASSES):
-        kind = "an id" if values.dtype == object else "a continuous measurement"
-        raise InputError(
-            f"The label {name} has {n_classes:,} different values in {len(values):,} rows, so it "
-            f"looks like {kind}, not classes. Group its values into classes, or name another "
-            "column with data.label."
-        )
-    if n_classes > MAX_CLASSES:
-        raise InputError(
-            f"The label {name} has {n_classes:,} classes, more than the limit of {MAX_CLASSES}. "
-            "Select some with data.classes, or name another column with data.label."
-        )
-    return values
-
-
-def _holds_classes(table: Table, column: int, min_filled_fraction: float = 0.5) -> bool:
-    codes = table.get_codes(column)
-    counts = np.bincount(codes[codes >= 0])
-    max_classes = min(_MAX_INFERRED_CLASSES, max(2, len(table) / 3))
-    if column not in table.word_masks and not has_integer_values(table.numbers[:, column]):
-        max_classes = min(max_classes, 5)
-    return 2 <= len(counts) <= max_classes and counts.sum() > min_filled_fraction * len(table)
-
-
-def _find_column_with_classes(
-    table: Table, columns: list[int], classes: Collection[str]
-) -> int | None:
-    """Return the only text column that holds all of `classes`, or None."""
-    keys = set(map(make_class_key, classes))
+    keys = table.name_index.keys
+    usable = [c for c in range(len(keys)) if c not in rejected or get_label_rank(keys[c]) == 0]
+    columns = [column for column in usable if column not in table.supplementary]
+    with_classes = _find_class_columns(table, columns)
+    class_keys = set(map(make_class_key, split_values(settings.classes)))
     holders = [
         column
-        for column in (columns if keys else ())
-        if column in table.word_masks
-        and keys <= {make_class_key(value) for value in set(table.get_text(column)) if value}
+        for column in (table.word_masks.keys() & columns if class_keys else ())
+        if class_keys <= {make_class_key(value) for value in set(table.get_text(column)) if value}
     ]
-    return holders[0] if len(holders) == 1 else None
+    if len(holders) == 1:
+        return holders[0]
+
+    attached = [c for c in columns if c in table.attached]
+    if task == "regression":
+        candidates = [c for c in attached or columns if not table.is_text(c)]
+    else:
+        candidates = [c for c in with_classes if c in attached] or attached or with_classes
+    ranks = {
+        column: rank
+        for column in attached or columns
+        if (rank := get_label_rank(keys[column])) is not None
+        # A clear name counts whatever the values, which then give a regression or a precise error.
+        and (column in candidates or rank < _GENERIC_RANK)
+        and (column in with_classes or keys[column] != "y" or "x" not in keys)
+    }
+    if ranks:
+        best = min(ranks, key=lambda column: (ranks[column], column not in candidates))
+        return _choose_label(table, best, _find_alternative_labels(table, best, ranks, candidates))
+    if table.default_label is not None and not attached:
+        return table.default_label
+    if len(candidates) > 1 and (task != "regression" or attached):
+        return _choose_label(table, candidates[0], candidates[1:])
+    is_at_end = bool(attached) or bool({*columns[:1], *columns[-1:]} & {*candidates})
+    is_covariate = any(has_word(table.names[c], COVARIATE_WORDS | TIME_WORDS) for c in candidates)
+    if len(candidates) == 1 and is_at_end and (attached or not is_covariate):
+        return candidates[0]
+    # Ids are offered too, because the classes may be under "Name".
+    raise _make_no_label_error(table, _find_class_columns(table, range(len(keys))))
 
 
-def _find_rivals_of_number(
-    table: Table, label: int, columns: list[int], named: list[int]
+def _find_class_columns(table: Table, columns: Collection[int]) -> list[int]:
+    """Return the columns with a few values that repeat."""
+    max_classes = min(MAX_INFERRED_CLASSES, max(2, len(table) / MIN_ROWS_PER_CLASS))
+    n_levels = 1 + (np.diff(np.sort(table.numbers, axis=0), axis=0) > 0).sum(axis=0)
+    is_discrete = has_integer_values(table.numbers) | (n_levels == 2)
+    return [
+        column
+        for column in columns
+        if (column in table.word_masks or (is_discrete[column] and n_levels[column] <= max_classes))
+        and 2 <= (codes := table.get_codes(column)).max() + 1 <= max_classes
+        and np.mean(codes >= 0) > 0.5
+    ]
+
+
+def _find_alternative_labels(
+    table: Table, best: int, ranks: dict[int, int], candidates: list[int]
 ) -> list[int]:
-    """Find other plausible labels beside a numeric one, which may number masks or regions."""
-    if table.is_text(label):
-        return []
-    if table.name_index.keys[label] == "label" and any(
-        key == "mask" or key.startswith("diagnostics") for key in table.name_index.keys
-    ):
-        ends = [column for column in columns[:1] + columns[-1:] if _holds_classes(table, column)]
-        return named + ends
-    return [column for column in columns if _has_control_class(table, column)]
+    """Return the columns that are as plausible as `best`, which was chosen by its name."""
+    keys, is_generic = table.name_index.keys, ranks[best] == _GENERIC_RANK
+    # PyRadiomics writes the mask's value as "Label".
+    is_mask = keys[best] == "label" and any(re.match("mask$|diagnostics", key) for key in keys)
+    is_number = not table.is_text(best)
+    return [
+        column
+        for column in candidates
+        if ranks.get(column, _GENERIC_RANK + 1) < _GENERIC_RANK + is_generic
+        or (is_mask and is_number)
+        or (is_generic and has_word(table.names[column], _LABEL_WORDS))
+        or ((is_generic or is_number) and _has_control(table, column) > _has_control(table, best))
+    ]
 
 
-def _find_rivals_of_guess(table: Table, label: int, columns: list[int]) -> list[int]:
-    """Find the columns that are as plausible as one chosen by its position or a generic name."""
-    name = table.names[label]
-    if _has_control_class(table, label) or has_word(name, _LABEL_WORDS):
-        return []
-    design_words = COVARIATE_WORDS | TIME_WORDS
-
-    def is_plausible(column: int) -> bool:
-        if has_word(table.names[column], _LABEL_WORDS) or _has_control_class(table, column):
-            return True
-        return has_word(name, design_words) and not has_word(table.names[column], design_words)
-
-    near_ends = dict.fromkeys(columns[:_N_EDGE_COLUMNS] + columns[-_N_EDGE_COLUMNS:])
-    return [c for c in near_ends if is_plausible(c) and _holds_classes(table, c)]
+def _has_control(table: Table, column: int) -> bool:
+    levels = set(table.get_text(column)) - {None} if column in table.word_masks else ()
+    return any(map(is_control_class, levels))
 
 
-def _has_control_class(table: Table, column: int) -> bool:
-    return (
-        column in table.word_masks
-        and _holds_classes(table, column)
-        and any(str(value).lower() in _CONTROL_CLASSES for value in set(table.get_text(column)))
-    )
+def _choose_label(table: Table, best: int, others: list[int]) -> int:
+    """Return `best`, provided that the `others` restate it, or are factors of a column "label"."""
+    if others := [column for column in others if column != best]:
+        derived = find_derived_columns(table, build_target(table.get_codes(best), "classification"))
+        if table.name_index.keys[best] not in LABEL_NAMES[0]:
+            derived = {c: reason for c, reason in derived.items() if reason == RESTATES_LABEL}
+        if any(derived.get(column) not in (RESTATES_LABEL, FOLLOWS_LABEL) for column in others):
+            others += _find_class_columns(table, sorted(table.supplementary))
+            raise InputError(_describe_candidates(table, [best, *others]))
+    return best
 
 
-def _get_single_label(table: Table, candidates: list[int]) -> int:
-    """Return the first candidate, provided that the others follow from it."""
-    first, *others = candidates
-    if others:
-        derived = find_label_derived_columns(table, table.get_codes(first))
-        if any(derived.get(column) != "restates the label" for column in others):
-            raise _make_ambiguity_error(table, candidates)
-    return first
-
-
-def _make_ambiguity_error(table: Table, candidates: list[int]) -> InputError:
-    names = [table.names[column] for column in candidates]
-    example = max(
-        candidates,
-        key=lambda column: (
-            _has_control_class(table, column),
-            not has_word(table.names[column], COVARIATE_WORDS),
+def _describe_candidates(table: Table, columns: list[int]) -> str:
+    def get_priority(column: int) -> tuple[bool, ...]:
+        name = table.names[column]
+        is_named, is_covariate = has_word(name, _LABEL_WORDS), has_word(name, COVARIATE_WORDS)
+        is_binary = table.get_codes(column).max() == 1
+        return (
+            is_named,
+            not is_covariate,
+            is_binary,
+            _has_control(table, column),
             table.is_text(column),
-        ),
-    )
-    return InputError(
-        f"The label could be {format_quoted_list(names, 'or')}. Name it with data.label, as in "
-        f"{format_setting('label', table.names[example])}."
+        )
+
+    # On a tie the last column is the better example, and a long list must show it.
+    example = table.names[max(reversed(columns), key=get_priority)]
+    return (
+        f"The label could be {format_quoted_list([table.names[c] for c in columns], 'or')}. "
+        f"Name it with data.label, as in {format_setting('label', example)}."
     )
 
 
 def _make_no_label_error(table: Table, candidates: list[int]) -> InputError:
-    """Suggest only the settings that could apply to this table."""
-    sentences = ["No column looks like a label with two or more classes."]
+    sentences = ["No column looks like a label. Name a continuous outcome with data.label."]
     if candidates:
-        sentences = [str(_make_ambiguity_error(table, candidates))]
+        sentences = [_describe_candidates(table, candidates)]
     if not table.attached:
         sentences.append("If the labels are in another file or sheet, set data.labels_from.")
-    first_column = table.get_cells(table.id_column or 0)
-    if 0 in table.word_masks and (pattern := _find_class_pattern(first_column)):
-        setting = format_setting("extract.label", pattern)
+    if 0 in table.word_masks and (
+        setting := _suggest_extract(table.get_cells(table.id_column or 0))
+    ):
         sentences.append(f"If the sample ids contain the class, set {setting}.")
-    if table.transposed or table.attached or len(table.names) <= 4:
-        return InputError(" ".join(sentences))
-    if _has_row_of_classes(table):
-        sentences.append("If the samples are columns, set data.transpose=true.")
-    elif table.margins is None and (pattern := _find_class_pattern(table.names[1:])):
+    if not table.transposed and not table.attached:
+        setting = _suggest_extract(table.names[1:]) if table.margins is None else ""
         sentences.append(
-            "If the samples are columns whose names contain the class, set data.transpose=true "
-            f"{format_setting('extract.label', pattern)}."
+            f"If the samples are columns, set data.transpose=true {setting}".strip() + "."
         )
     return InputError(" ".join(sentences))
 
 
-def _find_class_pattern(ids: list[str]) -> str | None:
-    """Return a pattern for the first or last word of the ids, if that takes a few values."""
+def _suggest_extract(ids: list[str]) -> str:
+    """Return the setting that takes the ids' first or last word, if that has a few values."""
     for pattern in (r"^([^\W\d_]+)", r"([^\W\d_]+)[\W_\d]*$"):
-        words = {(match := re.search(pattern, value[-100:])) and match[1] for value in ids}
-        if None not in words and 2 <= len(words) <= min(_MAX_INFERRED_CLASSES, len(ids) / 3):
-            return pattern
-    return None
+        words = {(match := re.search(pattern, id_[:MAX_ID_LENGTH])) and match[1] for id_ in ids}
+        max_classes = min(MAX_INFERRED_CLASSES, len(ids) / MIN_ROWS_PER_CLASS)
+        if None not in words and 2 <= len(words) <= max_classes:
+            return format_setting("extract.label", pattern)
+    return ""
 
 
-def _has_row_of_classes(table: Table) -> bool:
-    """Whether the header or some row may hold classes: it has words, or repeats a few values."""
-    # A row of words below the header is skipped as a row of units.
-    has_words = table.row_numbers[0] > 2 or len(table.word_masks) > len(table.names) / 2
-    return bool(has_words or table.duplicated_names) or any(
-        len(np.unique(table.numbers[row, 1:])) <= max(2, len(table.names) / 3)
-        for row in [*range(len(table))[:3], -1]
+def infer_task(table: Table, column: int) -> TaskName:
+    """Return "regression" for a numeric label that has too many values to be classes."""
+    n_levels = table.get_codes(column).max() + 1
+    is_text = table.is_text(column) and not table.has_non_numeric_cells(column)
+    max_classes = (
+        MAX_CLASSES if has_integer_values(table.numbers[:, column]) else MAX_INFERRED_CLASSES
     )
+    is_continuous = not is_text and n_levels > min(max_classes, max(2, len(table) / 2))
+    return "regression" if is_continuous else "classification"
 
 
-def _convert_labels(table: Table, column: int) -> np.ndarray:
-    if (booleans := table.get_booleans(column)) is not None:
-        return booleans.astype(bool)
-    if not table.has_plain_numbers(column):
-        return table.get_text(column)
-    numbers = table.numbers[:, column]
-    if len(infinite_rows := np.flatnonzero(np.isinf(numbers))):
+def read_classes(table: Table, column: int, settings: DataSettings) -> np.ndarray:
+    """Return the classes as integers, floats, booleans or text."""
+    name, cells = quote_text(table.names[column]), map_classes(table, column, settings.class_map)
+    levels = sorted(set(cells) - {None})
+    remedy = "Give every row a class, including a subject's later visits"
+    if 2 <= len(levels) <= MAX_INFERRED_CLASSES:
+        remedy += f", or drop the others with {format_setting('classes', _format_list(levels))}"
+    _check_labels_present(table, column, pd.isna(cells), remedy)
+    if len(levels) == 1:
+        raise InputError(
+            f"The label {name} has one class only, {quote_text(levels[0])}. "
+            "At least two are required."
+        )
+    if len(levels) > min(MAX_CLASSES, max(2, len(cells) / 2)):
+        raise InputError(
+            f"The label {name} has {len(levels):,} classes in {len(cells):,} rows; the limit is "
+            f"{MAX_CLASSES}, with two rows for each. Select some with data.classes, set "
+            "task=regression for a measurement, or name another column with data.label."
+        )
+    if len(infinite_rows := np.flatnonzero(np.isinf(table.numbers[:, column]))):
         raise InputError(
             f"The label in {table.describe_cell(infinite_rows[0], column)} is infinite."
         )
+    if settings.class_map:
+        table, column = Table.from_columns([name], [cells]), 0
+    if (booleans := table.get_booleans(column)) is not None:
+        return booleans.astype(bool)
+    if not table.has_plain_numbers(column):
+        return cells
+    numbers = table.numbers[:, column]
     is_integer = has_integer_values(numbers) and np.abs(numbers).max() < 2**53
     return numbers.astype(np.int64) if is_integer else numbers.copy()
+
+
+def read_outcome(table: Table, column: int, settings: DataSettings) -> Floats:
+    """Return a continuous label. Asks about gross outliers, unless ``data.label_range`` is set."""
+    name = quote_text(table.names[column])
+    if settings.class_map:
+        raise InputError(f"data.class_map is set, but the label {name} is continuous.")
+    y = table.to_frame([column], set(), table.infer_cell_format([column])).to_numpy(float)[:, 0]
+
+    def format_range(values: Floats) -> str:
+        limits = [format_cell(float(limit(values))) for limit in (np.nanmin, np.nanmax)]
+        return format_setting("label_range", _format_list(limits))
+
+    if len(np.unique(y[~np.isnan(y)])) < 2:
+        raise InputError(f"The label {name} has fewer than two different values.")
+    is_outlier = _find_outliers(y) | _find_outliers(-y)
+    if is_outlier.any() and not split_values(settings.label_range):
+        axis = "column" if table.transposed else "row"
+        cells = [
+            f"{format_cell(y[i])} in {axis} {table.row_numbers[i]}"
+            for i in np.flatnonzero(is_outlier)
+        ]
+        listed = format_list(cells, limit=MAX_LISTED_ITEMS)
+        raise InputError(
+            f"The label {name} has values far from all others: {listed}. If they are errors, "
+            f"correct them or drop those samples with {format_range(y[~is_outlier])}; if they are "
+            f"real, set {format_range(y)}."
+        )
+    _check_labels_present(table, column, np.isnan(y), f"Drop those samples with {format_range(y)}")
+    return y
+
+
+def _find_outliers(y: Floats) -> Mask:
+    """Return the values above a gap that the skew of the values below it does not explain."""
+    levels = np.unique(y[~np.isnan(y)])
+    heights = levels - levels[0]
+    bulk = np.searchsorted(levels, np.nanquantile(y, 1 - _MAX_OUTLIER_FRACTION, method="lower"))
+    for last in range(max(bulk, 2), len(levels) - 1):
+        # On a log scale, the gap must exceed the distance from the median to the largest value.
+        skew = heights[last] / heights[(last + 1) // 2]
+        if heights[last + 1] > max(_MIN_OUTLIER_RATIO, skew) * heights[last]:
+            return y > levels[last]
+    return np.zeros(len(y), dtype=bool)
+
+
+def _check_labels_present(table: Table, column: int, is_missing: Mask, remedy: str) -> None:
+    if len(rows := np.flatnonzero(is_missing)):
+        others = f" and in {len(rows) - 1:,} more" if len(rows) > 1 else ""
+        cell = table.describe_cell(rows[0], column)
+        raise InputError(f"The label is missing in {cell}{others}. {remedy}.")
+
+
+def _format_list(values: list[str]) -> str:
+    return f"[{','.join(values)}]"

@@ -7,11 +7,11 @@ import pytest
 from sklearn import datasets
 from sklearn.svm import SVC
 
+from experiments.studies.hidden_structure import SUBJECT_LAYOUTS, make_rising_ids, make_subjects
 from rfesvm import nested_estimate
 from rfesvm.data import load_dataset
-from rfesvm.data.roles.dependence import measure_dependence
+from rfesvm.data.roles.statistics import measure_dependence
 from rfesvm.errors import InputError
-from tests.data.roles.designs import SUBJECT_LAYOUTS, make_rising_ids, make_subjects
 from tests.data.samples import FEATURES, make_patients, write_file
 
 ROWS = np.arange(24)

@@ -1,4 +1,4 @@
-"""Noise with repeated subjects or rising ids, under random names, layouts and row orders."""
+"""Noise with repeated subjects, rising ids or interpolated rows, in random layouts and orders."""
 
 import string
 
@@ -19,6 +19,24 @@ ID_FORMATS = (
     "{number}.{visit}",
 )
 SUBJECT_LAYOUTS = ("number", "word", "first row", "visit counter", *ID_FORMATS)
+STRUCTURES = (*SUBJECT_LAYOUTS, "rising ids", "SMOTE")
+
+
+def make_noise(rng, structure, correlation=0.7):
+    """Return a table with one of `STRUCTURES`, whose classes are in `label`."""
+    if structure in SUBJECT_LAYOUTS:
+        return make_subjects(rng, structure, correlation=correlation)[0]
+    return make_rising_ids(rng) if structure == "rising ids" else make_oversampled(rng)
+
+
+def make_oversampled(rng, sizes=(50, 14), n_features=12, decimals=4):
+    """Return noise whose smaller class was filled up by SMOTE. The index is SMOTE's."""
+    from imblearn.over_sampling import SMOTE
+
+    X, y = rng.normal(size=(sum(sizes), n_features)), np.repeat(["control", "case"], sizes)
+    X, y = SMOTE(random_state=int(rng.integers(1000))).fit_resample(X, y)
+    frame = pd.DataFrame(X.round(decimals)).add_prefix("f").assign(label=y)
+    return frame.iloc[rng.permutation(len(frame))]
 
 
 def make_word(rng):
