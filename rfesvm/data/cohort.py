@@ -1,39 +1,35 @@
 """Read a new file for prediction, as a run's training file was read."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rfesvm.cells import format_cell, parse_categorical_column
 from rfesvm.core.arrays import Mask
+from rfesvm.core.target import Target, build_target
+from rfesvm.data import cohort_labels, model_columns
 from rfesvm.data.load import get_notes, make_settings, make_source
-from rfesvm.data.model_columns import read_model_columns, read_present_columns
-from rfesvm.data.names import format_quoted_list, format_setting, get_label_rank, quote_text
 from rfesvm.data.parsing.table import Table
 from rfesvm.data.read import prefix_errors_with_file_name, read_source
-from rfesvm.data.roles.columns import find_column, find_columns, find_copies, split_values
-from rfesvm.data.roles.group_candidates import extract_stems
-from rfesvm.data.roles.groups import (
-    cluster_unmarked_subjects,
-    find_groups_column,
-    get_filled_ids,
-    infer_subjects,
-    is_disabled,
-    join_duplicates,
-    number_groups,
-    read_subjects,
-)
-from rfesvm.data.roles.leakage_detection import MetadataColumns, find_metadata_columns
-from rfesvm.data.roles.non_samples import drop_footer
-from rfesvm.data.roles.positions import compute_class_fraction, name_columns_by_position
-from rfesvm.data.roles.rows import RowFilter, extract_columns, match_conditions, match_rows
+from rfesvm.data.rescaling import describe_shifts, measure_shifts, rescale_features
+from rfesvm.data.roles import metadata, rows
+from rfesvm.data.roles.columns import find_column, find_columns, find_copies
+from rfesvm.data.roles.grouping import find_groups
+from rfesvm.data.roles.positions import name_columns_by_position
+from rfesvm.data.roles.subjects import extract_stems, read_ids
 from rfesvm.data.schema import Schema
 from rfesvm.data.source import find_file
-from rfesvm.errors import InputError
-from rfesvm.settings.data import DataSettings, PathLike, Scalar, Scalars
+from rfesvm.formatting import quote_text
+from rfesvm.notes import Note, Public
+from rfesvm.settings.data import DataSettings, PathLike
+
+COHORT_SETTINGS = (
+    *("label", "labels_from", "class_map", "join", "groups", "sites", "exclude", "classes"),
+    *("label_range", "where", "extract", "missing", "censored", "sheet", "variable", "transpose"),
+    *("sample_columns", "encoding"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +39,21 @@ class Cohort:
     Attributes
     ----------
     X : pandas.DataFrame of shape (n_samples, n_columns)
-        The requested columns.
+        The requested columns, rescaled if that was requested.
+    original_X : pandas.DataFrame or None
+        The columns before rescaling, or None without it.
+    shifts : pandas.DataFrame
+        For each numeric feature, its ``offset`` from the training data in standard deviations,
+        its ``scale_ratio``, and whether it clearly ``is_shifted``.
     rows : ndarray of shape (n_samples,)
         Each sample's index in the file's data, from 0.
     ids : ndarray of shape (n_samples,) or None
         The sample ids, as written.
     labels : ndarray of shape (n_samples,)
-        Each sample's class as the training data spelled it, or None if it is absent or unknown.
+        Each sample's outcome, or its class as the training data spelled it; None if it is absent
+        or unknown.
+    class_map : dict
+        The class that each of the label's values was read as.
     groups : ndarray of shape (n_samples,) or None
         The subjects.
     sites : ndarray of shape (n_samples,) or None
@@ -61,13 +65,16 @@ class Cohort:
     """
 
     X: pd.DataFrame
+    original_X: pd.DataFrame | None
+    shifts: pd.DataFrame
     rows: np.ndarray
     ids: np.ndarray | None
     labels: np.ndarray
+    class_map: dict[str, Any]
     groups: np.ndarray | None
     sites: np.ndarray | None
     is_training: Mask
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def is_scored(self) -> Mask:
@@ -76,7 +83,7 @@ class Cohort:
 
     @property
     def y(self) -> np.ndarray | None:
-        """The classes of the samples in `is_scored`, or None if there are none."""
+        """The labels of the samples in `is_scored`, or None if there are none."""
         labels = self.labels[self.is_scored].tolist()
         if not labels:
             return None
@@ -88,21 +95,8 @@ def load_cohort(
     schema: Mapping[str, Any],
     columns: Sequence[str],
     *,
-    label: Scalar | None = None,
-    labels_from: PathLike | None = None,
-    groups: Scalar | None = None,
-    sites: Scalar | None = None,
-    exclude: Scalars = (),
-    classes: Scalars = (),
-    where: Mapping[str, Scalars] | None = None,
-    extract: Mapping[str, str] | None = None,
-    missing: Scalars = (),
-    censored: Scalars = (),
-    sheet: str | int | None = None,
-    variable: str | None = None,
-    transpose: bool = False,
-    sample_columns: str | None = None,
-    encoding: str | None = None,
+    rescale: bool = False,
+    **settings: Any,
 ) -> Cohort:
     """Read the columns that a model needs, and the label if the file has it.
 
@@ -117,36 +111,15 @@ def load_cohort(
         The training data's `Dataset.schema`.
     columns : sequence of str
         The columns to read.
-    label : str or int, default=None
-        The column of classes, if it is not named as in the training data.
-    labels_from : str or path-like, default=None
-        The file, sheet or variable that holds the labels.
-    groups : str or int, default=None
-        The column of subjects, if it is not named as in the training data, or "none".
-    sites : str or int, default=None
-        The column of sites, if it is not named as in the training data.
-    exclude : list of str or int, default=()
-        Columns whose values are not used as ids, beside those that training excluded.
-    classes : list, default=()
-        The classes to read. Other rows are dropped.
-    where : dict, default=None
-        For each named column, the value or list of values that a row must have.
-    extract : dict of str to str, default=None
-        As in `load_dataset`. By default the training data's patterns apply where they match.
-    missing : list, default=()
-        Cell values that mean missing, beside those of the training data.
-    censored : list, default=()
-        Cell values that mean below the detection limit, beside those of the training data.
-    sheet : str or int, default=None
-        The sheet of a workbook.
-    variable : str, default=None
-        The variable of a MATLAB file.
-    transpose : bool, default=False
-        Whether the features are in rows.
-    sample_columns : str, default=None
-        The text that the names of the sample columns share.
-    encoding : str, default=None
-        The encoding of a text file. By default it is detected.
+    rescale : bool, default=False
+        Whether to move each numeric feature to the training data's location and scale. That
+        assumes a similar distribution of the label.
+    **settings
+        As in `load_dataset`: ``label``, ``labels_from``, ``class_map``, ``join``, ``groups``,
+        ``sites``, ``exclude``, ``classes``, ``label_range``, ``where``, ``extract``, ``missing``,
+        ``censored``, ``sheet``, ``variable``, ``transpose``, ``sample_columns`` and ``encoding``.
+        By default the training data's column names, ``class_map`` and ``extract`` apply. Its
+        ``exclude``, ``missing`` and ``censored`` always do.
 
     Returns
     -------
@@ -156,218 +129,147 @@ def load_cohort(
     Raises
     ------
     InputError
-        If one of `columns` is absent, duplicated, empty, or in other units than in training.
+        If one of `columns` is absent, duplicated, empty, or in other units than in training, or
+        if a setting asks for labels that cannot be used.
     """
-    settings = make_settings({k: v for k, v in locals().items() if k not in ("schema", "columns")})
-    training = Schema.from_dict(schema)
-    source = make_source(settings, find_file(path))
-    cell_format = replace(
-        training.cell_format,
-        missing=training.cell_format.missing + source.missing,
-        censored=training.cell_format.censored + source.censored,
-    )
+    if unknown := settings.keys() - set(COHORT_SETTINGS):
+        raise TypeError(f"load_cohort() got unexpected keyword arguments {sorted(unknown)}.")
+    data_settings, training = make_settings({"path": path, **settings}), Schema.from_dict(schema)
     source = replace(
-        source,
-        missing=cell_format.missing,
-        censored=cell_format.censored,
-        cell_format=cell_format,
+        make_source(data_settings, find_file(path)),
+        cell_format=training.cell_format,
         layout=training.conventions.layout,
     )
+    training = replace(training, cell_format=source.initial_format)
     with prefix_errors_with_file_name(source.path):
-        table = drop_footer(read_source(source))
-        return _build_cohort(table, replace(training, cell_format=cell_format), columns, settings)
+        table = rows.drop_footer(read_source(source))
+        if table.margins is not None:
+            table = name_columns_by_position(
+                table, training.conventions.positions, training.classes
+            )
+    model_columns.require_columns(table, training, columns, source.path.name)
+    with prefix_errors_with_file_name(source.path):
+        return _build_cohort(table, training, columns, data_settings, rescale)
 
 
 def _build_cohort(
-    table: Table, schema: Schema, columns: Sequence[str], settings: DataSettings
+    table: Table, schema: Schema, columns: Sequence[str], settings: DataSettings, rescale: bool
 ) -> Cohort:
-    if table.margins is not None:
-        table = name_columns_by_position(table, schema.conventions.positions, schema.classes)
-    metadata = find_metadata_columns(table)
-    excluded = [table.name_index.find(name) for name in schema.conventions.excluded]
+    conventions, kinds = schema.conventions, metadata.classify_columns(table)
+    excluded = [table.name_index.find(name) for name in conventions.excluded]
     excluded += find_columns(table, settings.exclude, "exclude")
-    private_columns = find_copies(table, [c for c in excluded if c is not None], metadata.kinds)
+    private_columns = find_copies(table, [c for c in excluded if c is not None], kinds)
     # In a small file, a feature's values can look like ids by chance.
-    not_ids = {table.name_index.find(name) for name in columns}
-    metadata = replace(
-        metadata, kinds={c: k for c, k in metadata.kinds.items() if c not in not_ids}
-    )
-    table, roles = _find_role_columns(table, metadata, schema, settings, private_columns)
-    metadata = metadata.extend(len(table.names) - len(metadata.is_integer))
+    needed = {table.name_index.find(name) for name in columns}
+    kinds = {column: kind for column, kind in kinds.items() if column not in needed}
+    table, roles = _find_role_columns(table, kinds, schema, settings, private_columns)
 
     notes = get_notes(table, private_columns)
-    is_selected, conditions = match_conditions(table, settings.where)
-    classes: list[str] = []
-    if split_values(settings.classes):
-        if "label" not in roles:
-            raise InputError("data.classes is set, but the file has no label. Set data.label.")
-        is_in_classes, classes = match_rows(table, roles["label"], settings.classes, "classes")
-        if not (is_selected := is_selected & is_in_classes).any():
-            raise InputError("No row satisfies both data.classes and data.where.")
-    if classes or conditions:
-        where = {table.names[column]: values for column, values in conditions.items()}
-        notes.append(RowFilter(classes, where, int((~is_selected).sum())).describe())
-        table = table.select_rows(is_selected)
-
-    X = read_model_columns(table, schema, columns, notes)
-    labels = _read_labels(table, roles.get("label"), schema.classes, notes)
+    label_settings = replace(settings, class_map=settings.class_map or conventions.class_map)
+    table, is_selected, row_filter = rows.select_rows(table, label_settings, roles, False)
+    notes += [row_filter.describe()] if row_filter else []
+    X = model_columns.read_model_columns(table, schema, columns, notes)
+    labels = cohort_labels.read_labels(table, roles.get("label"), schema, settings)
+    notes += labels.notes
     if "label" not in roles:
-        notes += _suggest_label(table, schema.classes, {*not_ids, *private_columns})
-    groups, has_labels = None, pd.notna(labels).any()
-    if "groups" in roles:
-        # The intervals need every subject, whereas predictions alone do not.
-        if has_labels:
-            read_subjects(table, roles["groups"])
-        groups = get_filled_ids(table, roles["groups"])
-    has_private_groups = roles.get("groups") in private_columns
+        notes += cohort_labels.suggest_label(table, schema, settings, {*needed, *private_columns})
 
-    id_column = table.name_index.find(schema.conventions.id_column or "")
-    if id_column is None or id_column in private_columns or not schema.conventions.id_column:
-        id_column = metadata.find_id_column(table, private_columns)
-    id_columns = {id_column, *metadata.get_columns("subject", "row")} - private_columns
-    id_values = [get_filled_ids(table, column) for column in id_columns if column is not None]
-    if (pattern := schema.conventions.extract.get("groups")) is not None:
+    target = _build_target(labels.values, schema)
+    not_features = {*kinds, *roles.values(), *private_columns, *table.attached}
+    features = [column for column in range(len(table.names)) if column not in not_features]
+    groups = find_groups(
+        *(table, kinds, target, features, settings, roles.get("groups"), private_columns),
+        skipped={*roles.values()},
+        may_ask=False,
+    )
+    notes += groups.notes
+    if target is not None and {schema.groups} & {
+        prefix + name for name in conventions.excluded for prefix in ("", "stem of ")
+    }:
+        template = (
+            "The run stored nothing of its subject column {name}, so a training subject under a "
+            "new sample id is not recognized. The scores hold only if the file has none."
+        )
+        notes.append(Note(template, "warning", name=Public(quote_text(schema.groups))))
+
+    id_column = table.name_index.find(conventions.id_column) if conventions.id_column else None
+    if id_column is None or id_column in private_columns:
+        id_column = metadata.find_id_column(table, kinds, private_columns)
+    id_columns = {id_column, *metadata.get_columns(kinds, "subject", "row")} - private_columns
+    id_values = [read_ids(table, column) for column in id_columns if column is not None]
+    if (pattern := conventions.extract.get("groups")) is not None:
         id_values += [extract_stems(ids.tolist(), pattern) for ids in id_values]
-    if groups is None and has_labels and not is_disabled(table, settings.groups):
-        groups = _infer_groups(table, metadata, labels, roles.values(), private_columns, notes)
-    if groups is not None and not has_private_groups:
-        id_values.append(groups)
-    for name in schema.conventions.excluded:
-        if has_labels and schema.groups in (name, f"stem of {name}"):
-            notes.append(
-                f"The run stored nothing of its subject column {quote_text(name)}, so a training "
-                "subject under a new sample id is not recognized. The scores hold only if this "
-                "file has no such subject."
-            )
+    id_values += [] if groups.subject_ids is None else [groups.subject_ids]
+    is_training = _find_training_rows(table, schema, id_values, groups.values, target)
+
+    # Training samples are on the training scale already.
+    shifts, original_X = measure_shifts(X[~is_training], schema.statistics), None
+    if rescale:
+        original_X, X = X, X.copy()
+        X.loc[~is_training] = rescale_features(X[~is_training], shifts)
+    notes += describe_shifts(shifts, rescale)
+    unshifted = X.drop(columns=shifts.index[shifts["is_shifted"]])
+    notes += model_columns.describe_extrapolation(unshifted, table, schema)
+    model_columns.check_units(X, table, schema, None if rescale else shifts)
     return Cohort(
         X=X,
+        original_X=original_X,
+        shifts=shifts,
         rows=np.flatnonzero(is_selected),
         ids=None if id_column is None else np.array(table.get_cells(id_column), dtype=object),
-        labels=labels,
-        groups=number_groups(groups) if groups is not None and has_private_groups else groups,
+        labels=labels.values,
+        class_map=labels.class_map,
+        groups=groups.values,
         sites=table.get_text(roles["sites"]) if "sites" in roles else None,
-        is_training=_find_training_rows(table, schema, id_values, groups, labels),
+        is_training=is_training,
         notes=notes,
     )
 
 
 def _find_role_columns(
     table: Table,
-    metadata: MetadataColumns,
+    kinds: metadata.Kinds,
     schema: Schema,
     settings: DataSettings,
     private_columns: set[int],
 ) -> tuple[Table, dict[str, int]]:
     """Find the label, groups and sites. Adds groups from a private id to `private_columns`."""
-    is_ungrouped = is_disabled(table, settings.groups)
-    training_names = {
-        "label": schema.label,
-        "groups": schema.conventions.groups_column,
-        "sites": schema.sites,
-    }
-    if is_ungrouped:
-        del training_names["groups"]
-    roles = {}
-    for role, training_name in training_names.items():
-        if (name := getattr(settings, role)) is not None:
-            roles[role] = find_column(table, name, role)
-        elif training_name and (column := table.name_index.find(training_name)) is not None:
+    conventions, roles = schema.conventions, {}
+    names = {"label": schema.label, "groups": conventions.groups_column, "sites": schema.sites}
+    for role, training_name in names.items():
+        typed = getattr(settings, role)
+        name = training_name if typed is None else typed
+        if typed is not None and role != "groups":  # `find_groups` reads data.groups.
+            roles[role] = find_column(table, typed, role)
+        elif name and (column := table.name_index.find(name)) is not None:
             roles[role] = column
-    if "label" not in roles and (column := _find_attached_label(table, schema.classes)) is not None:
-        roles["label"] = column
+    if "label" not in roles:
+        column = cohort_labels.find_attached_label(table, schema, settings)
+        roles |= {} if column is None else {"label": column}
 
     requested = settings.extract or {}
     inherited = {
         role: pattern
-        for role, pattern in schema.conventions.extract.items()
-        if role in training_names and role not in roles and role not in requested
+        for role, pattern in conventions.extract.items()
+        if role not in roles and role not in requested and getattr(settings, role) is None
     }
+    id_columns = metadata.list_id_columns(table, kinds)
     for patterns in (requested, inherited):
-        is_required = patterns is requested
-        table, extracted = extract_columns(table, metadata.list_ids(table), patterns, is_required)
+        table, extracted = rows.extract_columns(table, id_columns, patterns, patterns is requested)
         for role, (column, source) in extracted.items():
             roles[role] = column
             if role == "groups" and source in private_columns:
                 private_columns.add(column)
-    if "groups" not in roles and not is_ungrouped:
-        column = find_groups_column(table, metadata, skipped=roles.values())
-        if column is not None:
-            roles["groups"] = column
     return table, roles
 
 
-def _infer_groups(
-    table: Table,
-    metadata: MetadataColumns,
-    labels: np.ndarray,
-    skipped: Collection[int],
-    private_columns: set[int],
-    notes: list[str],
-) -> np.ndarray | None:
-    """Infer subjects and duplicates as for training data, so that the intervals allow for them."""
-    classes = pd.factorize(labels, use_na_sentinel=False)[0]
-    not_features = {*metadata.kinds, *skipped, *private_columns, *table.attached}
-    features = [column for column in range(len(table.names)) if column not in not_features]
-    if subjects := infer_subjects(table, metadata, classes, features, skipped, None):
-        notes += [subjects.note] if subjects.note else []
-        is_private = subjects.column in private_columns
-        return number_groups(subjects.values) if is_private else subjects.values
-    numbers = table.numbers[:, [c for c in features if c not in table.word_masks]]
-    X = pd.DataFrame(np.where(np.isinf(numbers), np.nan, numbers))
-    if found := cluster_unmarked_subjects(X, classes) or join_duplicates(X, classes, None):
-        notes.append(found[1])
-        return found[0]
-    return None
-
-
-def _suggest_label(table: Table, classes: Sequence[Any], skipped: set[int | None]) -> list[str]:
-    """Return a note on a column that holds the run's classes under another name."""
-    is_text = isinstance(classes[0], str)
-    names = [
-        table.names[column]
-        for column, key in enumerate(table.name_index.keys)
-        if column not in skipped
-        and ((is_text and column in table.word_masks) or get_label_rank(key) is not None)
-        and compute_class_fraction(table, column, classes) > 0.9
-    ]
-    return [
-        f"The file lacks the run's label, but {quote_text(name)} holds its classes. "
-        f"{format_setting('label', name)} scores the predictions against it."
-        for name in names[:1]
-    ]
-
-
-def _find_attached_label(table: Table, classes: Sequence[Any]) -> int | None:
-    """Find the label among the columns from another variable, sheet or file, by its values."""
-    if table.chosen_label is not None:
-        return table.chosen_label
-    columns = [c for c in sorted(table.attached) if compute_class_fraction(table, c, classes) > 0.5]
-    if len(columns) > 1:
-        columns = [c for c in columns if get_label_rank(table.name_index.keys[c]) is not None]
-    return columns[0] if len(columns) == 1 else None
-
-
-def _read_labels(
-    table: Table, column: int | None, classes: list[Any], notes: list[str]
-) -> np.ndarray:
-    """Return each row's class as the training data spelled it, or None."""
-    if column is None:
-        return np.full(len(table), None)
-    class_by_text = {format_cell(value): value for value in classes}
-    if isinstance(classes[0], bool):
-        class_by_text |= {"0": False, "1": True}
-    is_text = column in table.word_masks or isinstance(classes[0], str)
-    values = table.get_text(column) if is_text else table.numbers[:, column]
-    cells = parse_categorical_column(values, list(class_by_text))
-    labels = np.array([class_by_text.get(cell) for cell in cells], dtype=object)
-    if unknown := sorted(set(cells) - {None, *class_by_text}):
-        notes.append(
-            f"The label {quote_text(table.names[column])} holds {format_quoted_list(unknown)}, "
-            f"but the run's classes are {format_quoted_list(classes)}."
-        )
-    if 0 < (n_unlabeled := pd.isna(labels).sum()) < len(labels):
-        notes.append(f"Rows without a known label, predicted but not scored: {n_unlabeled:,}.")
-    return labels
+def _build_target(labels: np.ndarray, schema: Schema) -> Target | None:
+    """Encode the labels for the test for subjects, with one value for all the missing ones."""
+    is_known = pd.notna(labels)
+    if is_known.sum() < 2:
+        return None
+    values = pd.factorize(labels)[0] if schema.classes else labels.astype(float)
+    return build_target(np.nan_to_num(values, nan=np.nanmean(values)), schema.task)
 
 
 def _find_training_rows(
@@ -375,16 +277,16 @@ def _find_training_rows(
     schema: Schema,
     id_values: list[np.ndarray],
     groups: np.ndarray | None,
-    labels: np.ndarray,
+    target: Target | None,
 ) -> Mask:
     """Match rows by content and by id, then extend each match to its subject's other rows."""
-    is_training = np.zeros(len(table), dtype=bool)
     if (samples := schema.training_samples) is None:
-        return is_training
-    X = read_present_columns(table, schema, samples.columns)
-    is_training |= samples.match_contents(X)
+        return np.zeros(len(table), dtype=bool)
+    X = model_columns.read_present_columns(table, schema, samples.columns)
+    strata = np.zeros(len(table)) if target is None else target.strata
+    is_training = samples.match_contents(X)
     for ids in id_values:
-        is_training |= samples.match_ids(ids, X, pd.factorize(labels)[0])
+        is_training |= samples.match_ids(ids, X, strata)
     if groups is not None:
         is_training |= pd.Series(groups).isin(set(groups[is_training]) - {None}).to_numpy()
     return is_training

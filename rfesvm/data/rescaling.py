@@ -7,6 +7,7 @@ import pandas as pd
 
 from rfesvm.errors import InputError
 from rfesvm.formatting import format_quoted_list
+from rfesvm.notes import Note, Public
 
 # With fewer rows, the error of the cohort's own mean nears a quarter of a standard deviation.
 MIN_RESCALED_ROWS = 20
@@ -72,6 +73,26 @@ def rescale_features(X: pd.DataFrame, shifts: pd.DataFrame) -> pd.DataFrame:
     rescaled = X.copy()
     rescaled[shifts.index] = standardized + shifts["training_location"]
     return rescaled
+
+
+def describe_shifts(shifts: pd.DataFrame, is_rescaled: bool) -> list[Note]:
+    """Return the note that states the rescaling, or else offers it for a clear shift."""
+    if is_rescaled:
+        template = (
+            "Each numeric feature ({n:,} in all) was moved linearly, without labels, from the "
+            "cohort's mean and standard deviation to the training data's, both winsorized at "
+            "{fraction:.0%}. This assumes that the label is distributed alike in both."
+        )
+        return [Note(template, "method", n=len(shifts), fraction=WINSORIZED_FRACTION)]
+    if not len(shifted := shifts.index[shifts["is_shifted"]]):
+        return []
+    template = (
+        "The location or the scale clearly differs from the training data's in {n:,} of "
+        "{n_features:,} numeric features: {names}. If the assay or the unit differs, and the label "
+        "is distributed as in training, rescale=true corrects that."
+    )
+    names = Public.from_names(shifted)
+    return [Note(template, "warning", n=len(shifted), n_features=len(shifts), names=names)]
 
 
 def _compute_moments(X: pd.DataFrame) -> pd.DataFrame:

@@ -71,7 +71,7 @@ class Schema:
 
 def build_schema(dataset: "Dataset", columns: Sequence[str]) -> dict[str, Any]:
     """Return the stored `Schema` of `dataset`, for a model that needs only `columns`."""
-    X, task = dataset.X, getattr(dataset, "task", "classification")
+    X, task = dataset.X, dataset.task
     id_columns = [ids for ids in (dataset.ids, dataset.subject_ids) if ids is not None]
     samples = TrainingSamples.from_rows(X, columns, id_columns)
     text = X.loc[:, [dtype.kind != "f" for dtype in X.dtypes]]
@@ -85,7 +85,7 @@ def build_schema(dataset: "Dataset", columns: Sequence[str]) -> dict[str, Any]:
         task=task,
         blocks={
             block: [name for name in names if name in needed]
-            for block, names in getattr(dataset, "blocks", {}).items()
+            for block, names in dataset.blocks.items()
         },
         statistics=compute_statistics(X[[c for c in columns if c not in dataset.confounds]]),
         cell_format=dataset.cell_format.select([*columns, *samples.columns]),

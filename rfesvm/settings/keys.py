@@ -79,3 +79,10 @@ def hide_credentials(value: Any) -> Any:
     if isinstance(value, str) and "://" in value:
         return _SECRET_QUERY.sub(r"\1***", _USER_INFO.sub("***@", value))
     return value
+
+
+def quote_list_item(value: object) -> str:
+    """Format an item of a list or a mapping on the command line, in quotes if it needs them."""
+    text = str(value)
+    quote = "'" if '"' in text else '"'
+    return f"{quote}{text}{quote}" if re.search(r"[][(){},:]", text) else text

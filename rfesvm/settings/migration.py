@@ -12,10 +12,15 @@ FORMAT = 3
 # The value of `positive` that stands for the default of format 1, which depends on the data.
 SECOND_CLASS = "(the second of two sorted classes)"
 
-_FORMAT_1_IMPLIED_VALUES = {
-    "scaling": "standard",
-    "data.group_duplicates": False,
-    "evaluation.baselines": ("all_features",),
+# For each format, the absent keys whose meaning was not today's default.
+_IMPLIED_VALUES: dict[int, dict[str, Any]] = {
+    1: {
+        "task": "classification",
+        "scaling": "standard",
+        "data.group_duplicates": False,
+        "evaluation.baselines": ("all_features",),
+    },
+    2: {"task": "classification"},
 }
 _FORMAT_1_KEYS = frozenset(
     (
@@ -51,7 +56,6 @@ def upgrade_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 def upgrade_flat_settings(flat: Mapping[str, Any], format_number: int) -> dict[str, Any]:
     """Add the keys that an earlier format lacked, with the values that it implied."""
     upgraded = dict(flat)
-    implied = _FORMAT_1_IMPLIED_VALUES if format_number == 1 else {}
     if format_number == 1 and flat.get("positive") is None:
         upgraded["positive"] = SECOND_CLASS
     for key, setting in SETTINGS.items():
@@ -59,6 +63,6 @@ def upgrade_flat_settings(flat: Mapping[str, Any], format_number: int) -> dict[s
         is_unused = setting.section == "evaluation" and flat.get("evaluation") == "none"
         has_entries = any(name.startswith(f"{key}.") for name in flat)
         if not (is_choice_option or is_unused or has_entries):
-            value = implied.get(key, setting.default)
+            value = _IMPLIED_VALUES[format_number].get(key, setting.default)
             upgraded.setdefault(key, list(value) if isinstance(value, tuple) else value)
     return upgraded

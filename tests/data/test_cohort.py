@@ -1,11 +1,14 @@
 import json
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import io
 
 from rfesvm.data import load_cohort, load_dataset
 from rfesvm.errors import InputError
+from rfesvm.notes import Note
 from tests.data.samples import FEATURES, make_patients, write_file
 
 
@@ -192,5 +195,76 @@ def test_load_cohort_shifted_column_and_renamed_label_get_notes(tmp_path):
     read = make_reader(write_file(tmp_path, frame))
     new = frame.assign(volume=frame["volume"] / 5).rename(columns={"label": "final"})
     notes = read(write_file(tmp_path, new, "new.csv")).notes
-    assert "outside the range of the run's data in 'volume'" in notes[0]
-    assert "data.label=final" in notes[1]
+    assert "data.label=final" in notes[0]
+    assert re.search("1 of 4 numeric features: 'volume'.*rescale=true", notes[1])
+    notes = read(write_file(tmp_path, new[:5], "new.csv")).notes
+    assert "outside the range of the run's data in 'volume'" in notes[1]
+    assert all(isinstance(note, Note) for note in notes)
+
+
+def test_load_cohort_rescale_converts_unit_of_new_rows_only(tmp_path):
+    frame = make_patients().assign(volume=np.arange(24) * 7 % 24 + 40.5)
+    dataset = load_dataset(write_file(tmp_path, frame), confounds="age")
+    new = frame.assign(volume=frame["volume"] * 1000, age=frame["age"] + 1)
+    path, columns = write_file(tmp_path, new, "new.csv"), ["volume", "age"]
+    with pytest.raises(InputError, match=r"'volume' ranges from.*rescale=true"):
+        load_cohort(path, dataset.schema, columns)
+    write_file(tmp_path, pd.concat([new, frame[:3]]), "new.csv")
+    cohort = load_cohort(path, dataset.schema, columns, rescale=True)
+    np.testing.assert_allclose(cohort.X["volume"], [*frame["volume"], *frame["volume"][:3]])
+    np.testing.assert_allclose(cohort.X["age"][:24], new["age"])
+    np.testing.assert_allclose(cohort.original_X["volume"][:24], new["volume"])
+
+
+def write_cohort(tmp_path, labels):
+    """Write new samples, and their labels in a second file. Return both paths."""
+    ids = [f"N{7 * row}x" for row in range(24)]
+    frame = (make_patients()[FEATURES] + 0.123).assign(id=ids)
+    labels = pd.DataFrame({"id": ids, **labels})
+    return write_file(tmp_path, frame, "new.csv"), write_file(tmp_path, labels, "y.csv")
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ({"label": [True, False] * 12}, "holds 'False' and 'True', but .* '0' and '1'"),
+        ({"dead": [True, False] * 12}, "holds 'False' and 'True', but .* '0' and '1'"),
+        ({"label": [1, 2] * 12}, "holds '1' and '2', but .* '0' and '1'"),
+        ({"a": ["x", "y"] * 12, "b": [3, 4] * 12}, "'0' and '1'; 'a' holds 'x' and 'y'; 'b'"),
+    ],
+)
+def test_load_cohort_requested_labels_that_do_not_match_raise(tmp_path, labels, message):
+    read = make_reader(write_file(tmp_path, make_patients().assign(label=[0, 1] * 12)))
+    path, label_path = write_cohort(tmp_path, labels)
+    with pytest.raises(InputError, match=message):
+        read(path, labels_from=label_path)
+
+
+def test_load_cohort_other_coding_under_the_run_name_is_not_scored(tmp_path):
+    read = make_reader(write_file(tmp_path, make_patients().assign(label=[0, 1] * 12)))
+    path = write_file(tmp_path, (make_patients()[FEATURES] + 0.123).assign(label=[1, 2] * 12))
+    cohort = read(path)
+    assert (cohort.y, cohort.notes[0].kind) == (None, "warning")
+    assert read(path, class_map={1: 0, 2: 1}).y.tolist() == [0, 1] * 12
+    assert read(path, classes=[1]).y.tolist() == [1] * 12
+
+
+def test_load_cohort_class_map_is_inherited_unless_given(tmp_path):
+    path = write_file(tmp_path, make_patients().assign(label=[0, 1] * 12))
+    read = make_reader(path, class_map={0: "well", 1: "ill"})
+    path, label_path = write_cohort(tmp_path, {"truth": [0, 1] * 12})
+    assert read(path, labels_from=label_path).y.tolist() == ["well", "ill"] * 12
+    cohort = read(path, labels_from=label_path, class_map={1: "well", 0: "ill"})
+    assert cohort.y.tolist() == ["ill", "well"] * 12
+
+
+@pytest.mark.parametrize("has_header", [True, False])
+def test_load_cohort_continuous_label_skips_missing_and_text(tmp_path, has_header):
+    frame = make_patients()[FEATURES].assign(label=np.arange(24) * 7 % 24 + 0.5)
+    path = write_file(tmp_path, frame, header=has_header)
+    read = make_reader(path, label=-1, task="regression")
+    new = (frame + 0.125).astype({"label": object})
+    new.loc[[3, 4], "label"] = [None, "pending"]
+    cohort = read(write_file(tmp_path, new, "new.csv", header=has_header))
+    assert cohort.y.tolist() == new["label"].drop([3, 4]).tolist()
+    assert read(write_file(tmp_path, new[FEATURES], "new.csv", header=has_header)).y is None

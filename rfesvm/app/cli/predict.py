@@ -2,31 +2,39 @@
 
 import io
 import os
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from rfesvm.app.cli.parser import CommandParser
-from rfesvm.app.terminal import escape_control_characters, stderr_console
+from rfesvm.app.terminal import escape_control_characters, print_lines, stderr_console
+from rfesvm.cells import CellFormat
+from rfesvm.data.cohort import COHORT_SETTINGS, Cohort, load_cohort
+from rfesvm.data.cohort_labels import format_class_map
+from rfesvm.data.model_columns import AbsentColumnsError
+from rfesvm.data.roles.columns import split_values
 from rfesvm.errors import InputError
-from rfesvm.results.file_names import FIGURES_DIRECTORY, PREDICTIONS_FILE, REPORT_FILE, RESULT_FILE
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from rfesvm.data import Cohort
-    from rfesvm.evaluation.results import Performance
-    from rfesvm.model import Model
-    from rfesvm.results import SavedRun
-
-# The keyword arguments of `load_cohort`.
-_DATA_SETTINGS = (
-    *("label", "labels_from", "groups", "sites", "exclude", "classes", "where", "extract"),
-    *("missing", "censored", "sheet", "variable", "transpose", "sample_columns", "encoding"),
+from rfesvm.evaluation import evaluate_cohort
+from rfesvm.evaluation.results import Performance
+from rfesvm.formatting import format_count, format_quoted_list
+from rfesvm.model import Model, tabulate_decisions
+from rfesvm.notes import Note
+from rfesvm.report import cohort_report
+from rfesvm.results import SavedRun, write_csv
+from rfesvm.results.file_names import (
+    CONFIG_FILE,
+    FIGURES_DIRECTORY,
+    PREDICTIONS_FILE,
+    REPORT_FILE,
+    RESULT_FILE,
 )
+from rfesvm.settings.keys import quote_list_item
 
 
 def add_arguments(parser: CommandParser) -> None:
@@ -38,45 +46,44 @@ def add_arguments(parser: CommandParser) -> None:
     parser.add_argument("data", metavar="DATA", type=_parse_path, help="the new samples")
     parser.add_argument("-o", dest="output", metavar="FILE", type=_parse_path, help="as output=")
     parser.add_key("output", metavar="FILE", type=_parse_path, help="write the CSV to a new file")
-    parser.add_key(
-        "output_dir",
-        metavar="DIRECTORY",
-        type=_parse_path,
-        help=f"write {PREDICTIONS_FILE} and {REPORT_FILE} there",
-    )
-    parser.add_section("data", names=_DATA_SETTINGS)
+    directory_help = f"write {PREDICTIONS_FILE} and {REPORT_FILE} there"
+    parser.add_key("output_dir", metavar="DIRECTORY", type=_parse_path, help=directory_help)
+    rescale_help = "move each feature to the training data's location and scale; false by default"
+    parser.add_key("rescale", type=str.lower, choices=("true", "false"), help=rescale_help)
+    parser.add_section("data", names=COHORT_SETTINGS)
 
 
 def run_command(arguments: Namespace) -> None:
     output_file, output_directory = arguments.output, arguments.output_dir
     _check_outputs_are_new(output_file, output_directory)
-
-    from rfesvm.results import SavedRun
-
     run = SavedRun.load(arguments.run)
-    cohort = _load_cohort(run, arguments.data, arguments.data_settings)
+    settings = arguments.data_settings | {"rescale": arguments.rescale == "true"}
+    try:
+        cohort = _load_cohort(run, arguments.data, settings)
+    except AbsentColumnsError as error:
+        command = _format_retraining_command(run, [arguments.data, *settings.get("join", ())])
+        raise InputError(f"{error} To train on the features that it has: {command}") from None
     # Everything is computed before anything is written, so that an error leaves no partial result.
     predictions = _build_predictions(run.model, cohort)
-    performance = _evaluate_cohort(run, cohort)
-    notes = [*cohort.notes, *_describe_caveats(run, cohort, arguments.data)]
-    messages = [*notes, *_describe_scores(run, cohort, performance)]
+    scores = _evaluate_cohort(run, cohort, cohort.X)
+    original_scores = _evaluate_cohort(run, cohort, cohort.original_X)
+    notes = [*cohort.notes, *_describe_caveats(run, cohort, scores, arguments.data)]
+    messages = [*notes, *_describe_scores(run, predictions, scores, original_scores)]
 
     try:
         if output_file is not None or output_directory is None:
             _write_predictions(predictions, output_file)
         if output_directory is not None:
-            from rfesvm.report import write_cohort_report
-
             output_directory.mkdir(parents=True, exist_ok=True)
             _write_predictions(predictions, output_directory / PREDICTIONS_FILE)
-            write_cohort_report(
-                run,
-                predictions,
-                performance,
-                output_directory,
+            cohort_report.write_cohort_report(
+                *(run, predictions, scores, output_directory),
                 name=arguments.data.name,
                 notes=notes,
                 n_excluded=int(cohort.is_training.sum()),
+                shifts=cohort.shifts,
+                is_rescaled=settings["rescale"],
+                original_scores=original_scores,
             )
     except BrokenPipeError:
         raise
@@ -87,8 +94,8 @@ def run_command(arguments: Namespace) -> None:
         messages.append(f"Saved the predictions in {output_file}")
     if output_directory is not None:
         messages.append(f"Saved {PREDICTIONS_FILE} and {REPORT_FILE} in {output_directory}")
-    for message in messages:
-        stderr_console.print(escape_control_characters(message))
+    if messages:
+        print_lines(stderr_console, *messages)
 
 
 def _parse_path(argument: str) -> Path:
@@ -107,10 +114,7 @@ def _check_outputs_are_new(output_file: Path | None, output_directory: Path | No
             raise InputError(f"{path} already exists, and predict overwrites nothing.")
 
 
-def _load_cohort(run: "SavedRun", path: Path, settings: dict[str, Any]) -> "Cohort":
-    from rfesvm.data import load_cohort
-    from rfesvm.data.roles.columns import split_values
-
+def _load_cohort(run: SavedRun, path: Path, settings: dict[str, Any]) -> Cohort:
     training_settings = run.record.settings.get("data", {})
     # A format-1 schema does not list the excluded columns.
     schema = {"excluded": split_values(training_settings.get("exclude"))} | run.record.data.schema
@@ -137,16 +141,19 @@ def _load_cohort(run: "SavedRun", path: Path, settings: dict[str, Any]) -> "Coho
         ) from error
 
 
-def _build_predictions(model: "Model", cohort: "Cohort") -> "pd.DataFrame":
-    import pandas as pd
+def _format_retraining_command(run: SavedRun, paths: list[Path | str]) -> str:
+    files = ",".join(map(quote_list_item, paths))
+    experiment = f"experiment={run.directory / CONFIG_FILE}"
+    return shlex.join(["rfesvm", experiment, f"data.features_from={files}", "output_dir=null"])
 
-    from rfesvm.model import get_decision_column_names, get_probability_column_names
 
+def _build_predictions(model: Model, cohort: Cohort) -> pd.DataFrame:
     if model.is_harmonized and cohort.sites is None:
         raise InputError(
             f"The model harmonizes sites, and the file has no column {model.site_column!r}. "
             "Add it, or name the column of sites with data.sites."
         )
+    decisions = model.compute_decisions(cohort.X, cohort.sites)
     columns = {
         "row": cohort.rows,
         "id": cohort.ids,
@@ -154,79 +161,74 @@ def _build_predictions(model: "Model", cohort: "Cohort") -> "pd.DataFrame":
         "site": cohort.sites,
         "in_training": cohort.is_training if cohort.is_training.any() else None,
         "label": cohort.labels if pd.notna(cohort.labels).any() else None,
-        "prediction": model.predict(cohort.X, cohort.sites),
+        **tabulate_decisions(model.target, decisions, model.calibration),
     }
-    decisions = model.pair_decisions(cohort.X, cohort.sites)
-    columns |= dict(zip(get_decision_column_names(model.classes), decisions.T, strict=True))
-    if model.is_calibrated:
-        probabilities = model.predict_proba(cohort.X, cohort.sites)
-        names = get_probability_column_names(model.classes)
-        columns |= dict(zip(names, probabilities.T, strict=True))
     return pd.DataFrame({name: values for name, values in columns.items() if values is not None})
 
 
-def _evaluate_cohort(run: "SavedRun", cohort: "Cohort") -> "Performance | None":
-    if cohort.y is None:
+def _evaluate_cohort(run: SavedRun, cohort: Cohort, X: pd.DataFrame | None) -> Performance | None:
+    if X is None or cohort.y is None:
         return None
-
-    from rfesvm.evaluation import evaluate_cohort
-
     is_scored = cohort.is_scored
     groups, sites = (None if v is None else v[is_scored] for v in (cohort.groups, cohort.sites))
-    positive = run.record.positive_class
-    return evaluate_cohort(run.model, cohort.X[is_scored], cohort.y, groups, positive, sites)
+    # The cells are parsed already, and before rescaling they may be in another unit.
+    model = run.model.with_schema(cell_format=CellFormat())
+    return evaluate_cohort(model, X[is_scored], cohort.y, groups, run.record.positive_class, sites)
 
 
-def _describe_caveats(run: "SavedRun", cohort: "Cohort", path: Path) -> Iterator[str]:
-    from rfesvm.data.names import format_quoted_list
-
+def _describe_caveats(
+    run: SavedRun, cohort: Cohort, scores: Performance | None, path: Path
+) -> Iterator[Note]:
+    record = run.record
     if run.model.is_harmonized and (unseen := run.model.find_unseen_sites(cohort.sites)):
-        yield f"Sites that the run never saw, left unharmonized: {format_quoted_list(unseen)}."
-    n_training = int(cohort.is_training.sum())
-    if n_training:
-        yield (
-            f"Rows of the run's training samples or subjects: {n_training:,} of "
-            f"{len(cohort.X):,}. They are predicted but not scored, because their scores would "
-            "be optimistic."
+        yield Note("Sites that the run never saw: {sites}.", sites=format_quoted_list(unseen))
+        yield Note("The samples of sites without training data were not harmonized.", "method")
+    if n_training := int(cohort.is_training.sum()):
+        template = (
+            "Rows of the run's training samples or subjects were predicted but not scored, because "
+            "their scores would be optimistic: {n_training:,} of {n_rows:,}."
         )
-    elif cohort.y is not None and (path.name, len(cohort.X)) == (
-        run.record.data.name,
-        run.record.n_samples,
-    ):
+        yield Note(template, "method", n_training=n_training, n_rows=len(cohort.X))
+    elif scores and (path.name, len(cohort.X)) == (record.data.name, record.n_samples):
         # A format-1 run has no hashes, and a few discrete features do not identify a row.
-        yield (
+        yield Note(
             "The file has the name and row count of the run's data. If it is that file, the "
-            "scores are optimistic: report the run's nested estimate instead."
+            "scores are optimistic: report the run's nested estimate instead.",
+            "warning",
         )
+    if scores and len(record.classes) == 2 and scores.intervals.get("roc_auc", [0, 1])[1] < 0.5:
+        opposite = dict(zip(record.classes, record.classes[::-1], strict=True))
+        reversed_map = {value: opposite[label] for value, label in cohort.class_map.items()}
+        template = (
+            "The AUC is clearly below 0.5, so the labels may be reversed. Check what they mean in "
+            "this cohort; {setting} reads them the other way."
+        )
+        yield Note(template, "warning", setting=format_class_map(reversed_map))
 
 
 def _describe_scores(
-    run: "SavedRun", cohort: "Cohort", performance: "Performance | None"
+    run: SavedRun,
+    predictions: pd.DataFrame,
+    scores: Performance | None,
+    original_scores: Performance | None,
 ) -> Iterator[str]:
-    if performance is None:
+    if scores is None:
         return
-
-    from rfesvm.report.formatting import capitalize_first, format_count, get_metric_name
-
-    positive = run.record.positive_class
-    rows = format_count(int(cohort.is_scored.sum()), "labelled row")
-    yield f"Scores on {rows}, with 95% intervals:"
-    scores = {
-        capitalize_first(get_metric_name(key, positive)): score
-        for key, score in performance.get_scores().items()
-    }
-    width = max(map(len, scores))
-    for name, score in scores.items():
-        low, high = score["interval"]
-        yield f"  {name:<{width}} {score['value']:6.3f}  ({low:.3f} to {high:.3f})"
-    if positive is not None:
+    scored = cohort_report.select_scored_rows(predictions)
+    table = cohort_report.build_score_table(run, scores, original_scores)
+    rows = [table.headers] if table.headers else []
+    rows += [[name, *(f"{c.text:>6}  ({c.detail})" for c in cells)] for name, cells in table.rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield f"Scores on {format_count(len(scored), 'labelled row')}, with 95% intervals:"
+    yield from (f"  {'  '.join(map(str.ljust, row, widths)).rstrip()}" for row in rows)
+    if coverage := cohort_report.describe_coverage(scored):
+        yield coverage
+    if (positive := run.record.positive_class) is not None:
         yield f"Positive class: {positive}"
 
 
-def _write_predictions(predictions: "pd.DataFrame", path: Path | None) -> None:
+def _write_predictions(predictions: pd.DataFrame, path: Path | None) -> None:
     """Write the CSV to `path`, or to standard output if it is None."""
-    from rfesvm.results import write_csv
-
     if path is not None:
         write_csv(predictions, path)
         return

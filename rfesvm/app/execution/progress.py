@@ -7,7 +7,7 @@ from typing import Self
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from rfesvm.app.terminal import stderr_console
-from rfesvm.selection.speed_hints import list_speed_hints
+from rfesvm.selection.strategy import list_speed_hints
 from rfesvm.settings.run_config import RunConfig
 
 # A run with more time remaining is announced, with the faster settings.

@@ -15,7 +15,7 @@ from rfesvm.app.execution.checkpoint import CheckpointLog, RunIdentity
 from rfesvm.app.execution.cluster import open_cluster
 from rfesvm.app.execution.output_directory import OutputDirectory
 from rfesvm.app.execution.progress import ProgressReporter, list_run_speed_hints
-from rfesvm.app.execution.summary import format_summary
+from rfesvm.app.execution.summary import format_run_summary
 from rfesvm.app.execution.tracked_run import print_output_locations, track_run
 from rfesvm.app.terminal import (
     escape_control_characters,
@@ -31,7 +31,7 @@ from rfesvm.preprocessing import get_default_positive_class
 from rfesvm.results import RunResult, SavedRun, is_finished, save_results
 from rfesvm.results.file_names import CONFIG_FILE
 from rfesvm.selection.history import Round
-from rfesvm.selector import RFESVM
+from rfesvm.selector import RFESVM, build_selector
 from rfesvm.settings.keys import hide_credentials
 from rfesvm.settings.migration import SECOND_CLASS
 from rfesvm.settings.run_config import RunConfig
@@ -48,8 +48,8 @@ def run_single(config: RunConfig, command: Command) -> None:
     print_lines(stdout_console, *inputs.dataset.describe())
     if run.directory.is_complete:
         stderr_console.print("This run is already finished, and is not changed.")
-    result = run.finish_run()
-    print_lines(stdout_console, "", *format_summary(result))
+    run.finish_run()
+    print_lines(stdout_console, "", *format_run_summary(SavedRun.load(run.directory.path)))
     print_output_locations(run.directory, tracker, config.tracking, tracker.problem)
 
 
@@ -61,14 +61,16 @@ class RunInputs:
 
     def __init__(self, config: RunConfig, is_legacy: bool = False) -> None:
         config.validate_values()
-        self.dataset = data = load_dataset(**vars(config.data))
+        self.dataset = data = load_dataset(**vars(config.data), task=config.search.task)
         self._second_class = _find_second_class(data.y)
-        if config.search.positive == SECOND_CLASS:
-            config = replace(config, search=replace(config.search, positive=self._second_class))
-        self.config = config
-        self.n_cores = count_cores(config.search.n_jobs)
-        self.selector = RFESVM.from_settings(
-            replace(config.search, n_jobs=self.n_cores),
+        search = config.search.resolve_task(data.task)
+        if search.positive == SECOND_CLASS:
+            search = replace(search, positive=self._second_class)
+        self.config = replace(config, search=search)
+        self.n_cores = count_cores(search.n_jobs)
+        self.selector = build_selector(
+            replace(search, n_jobs=self.n_cores),
+            data.task,
             keep=data.keep or None,
             confounds=data.confounds or None,
         )
@@ -83,6 +85,7 @@ class RunInputs:
                 # It finds duplicate rows itself, and would report their groups as subjects.
                 data.groups if data.has_subjects else None,
                 sites=data.sites,
+                blocks=data.blocks,
                 settings=config.evaluation,
                 random_state=config.search.random_state,
             )
