@@ -13,6 +13,8 @@ its minimum, zero and its maximum. A solution is optimal when every value is wit
 
 At least one sample is always free, possibly at a breakpoint, to determine the intercept.
 `beta` is not updated while a sample is free.
+
+The helpers load both alternatives before they choose one, which compiles to code without branches.
 """
 
 from math import inf
@@ -36,34 +38,35 @@ def is_free(state: SolverState, j: int) -> bool:
 
 @inline_jit
 def get_beta(state: SolverState, j: int) -> float:
-    return -state.value[j] if is_free(state, j) else state.beta[j]
+    value, beta = state.value[j], state.beta[j]
+    return -value if is_free(state, j) else beta
 
 
 @inline_jit
 def get_residual(state: SolverState, j: int) -> float:
-    if is_free(state, j):
-        return -state.epsilon if state.lower[j] < 0 else state.epsilon
-    return state.value[j]
+    value, epsilon = state.value[j], state.epsilon
+    margin = -epsilon if state.lower[j] < 0 else epsilon
+    return margin if is_free(state, j) else value
 
 
 @inline_jit
 def is_positive_side(state: SolverState, j: int, is_increasing: bool) -> bool:
     """Return whether βⱼ is positive once it has started to increase, or to decrease."""
-    return state.beta[j] > 0 or (state.beta[j] == 0 and is_increasing)
+    return (state.beta[j] > 0) | ((state.beta[j] == 0) & is_increasing)
 
 
 @inline_jit
 def get_next_breakpoint(state: SolverState, j: int, is_increasing: bool) -> float:
-    if is_increasing:
-        return state.max_beta[j] if state.beta[j] >= 0 else 0.0
-    return state.min_beta[j] if state.beta[j] <= 0 else 0.0
+    beta, min_beta, max_beta = state.beta[j], state.min_beta[j], state.max_beta[j]
+    above, below = max_beta if beta >= 0 else 0.0, min_beta if beta <= 0 else 0.0
+    return above if is_increasing else below
 
 
 @inline_jit
 def get_residual_bounds(state: SolverState, j: int, beta: float) -> tuple[float, float]:
     """Return the interval of residuals for which `beta` is optimal."""
-    lower = -state.epsilon if beta >= 0 else state.epsilon
-    upper = state.epsilon if beta <= 0 else -state.epsilon
+    epsilon = state.epsilon
+    lower, upper = -epsilon if beta >= 0 else epsilon, epsilon if beta <= 0 else -epsilon
     return lower if beta < state.max_beta[j] else -inf, upper if beta > state.min_beta[j] else inf
 
 
@@ -80,9 +83,8 @@ def set_unconstrained(state: SolverState, j: int) -> None:
 
 @inline_jit
 def set_free(state: SolverState, j: int, is_positive: bool) -> None:
-    state.value[j] = -state.beta[j]
-    state.lower[j] = -state.max_beta[j] if is_positive else 0.0
-    state.upper[j] = 0.0 if is_positive else -state.min_beta[j]
+    state.value[j], min_beta, max_beta = -state.beta[j], state.min_beta[j], state.max_beta[j]
+    state.lower[j], state.upper[j] = (-max_beta, 0.0) if is_positive else (0.0, -min_beta)
     state.n_free += 1
 
 
@@ -108,7 +110,8 @@ def remove_from_free_set(state: SolverState, j: int) -> None:
 def move_to_breakpoint(state: SolverState, j: int, is_increasing: bool) -> None:
     """Fix the free sample j at the breakpoint that its β has reached."""
     remove_from_free_set(state, j)
-    set_bounded(state, j, -state.lower[j] if is_increasing else -state.upper[j])
+    lower, upper = state.lower[j], state.upper[j]
+    set_bounded(state, j, -lower if is_increasing else -upper)
 
 
 @inline_jit

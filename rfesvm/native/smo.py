@@ -55,11 +55,9 @@ MAX_IMBALANCE = 1e-12
 @inline_jit
 def _set_beta(state: SolverState, j: int, beta: float) -> bool:
     """Assign βⱼ, clipped to its box, in gradient form. Return whether it is interior."""
-    if not beta < state.max_beta[j] * (1 - ROUNDING_ERROR):
-        beta = state.max_beta[j]
-    elif beta <= state.min_beta[j] * (1 - ROUNDING_ERROR):
-        beta = state.min_beta[j]
-    set_bounded(state, j, beta)
+    min_beta, max_beta = state.min_beta[j], state.max_beta[j]
+    beta = beta if beta > min_beta * (1 - ROUNDING_ERROR) else min_beta
+    set_bounded(state, j, beta if beta < max_beta * (1 - ROUNDING_ERROR) else max_beta)
     return state.lower[j] == state.upper[j]
 
 
