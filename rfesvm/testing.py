@@ -1,7 +1,7 @@
 """The contract test suite for backends. It requires pytest.
 
 The suite runs searches on small problems, and compares every decision value that the backend
-returns with a new fit of scikit-learn's `SVC`.
+returns with a new fit of scikit-learn's `SVC` or `SVR`.
 """
 
 import pickle
@@ -10,27 +10,21 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 from rfesvm.core.arrays import Floats, Indices
 from rfesvm.core.backend import Backend, Parent, load_backend
 from rfesvm.core.kernels import KERNELS
 from rfesvm.core.problem import Problem
+from rfesvm.core.target import ContinuousTarget
 from rfesvm.errors import InputError
-from rfesvm.selector import RFESVM
+from rfesvm.selector import RFESVM, RFESVR
 
 # The allowed difference from LIBSVM's decision value. A smaller value may have either sign.
 TOLERANCE = 0.005
 
-# Backward elimination down to one feature, whatever the defaults of RFESVM are.
-_BASE_PARAMETERS: dict[str, Any] = {
-    "C": 1.0,
-    "scaling": "standard",
-    "class_weight": None,
-    "scoring": "accuracy",
-    "size": "best",
-    "n_jobs": 1,
-}
+# Backward elimination down to one feature, whatever the defaults of the selectors are.
+_BASE_PARAMETERS = {"C": 1.0, "scaling": "standard", "size": "best", "n_jobs": 1}
 
 # Each case has the arguments of `_make_dataset` and the parameters of RFESVM.
 _CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
@@ -59,10 +53,24 @@ _CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "forward": ({}, {"strategy": "forward"}),
     "weights": ({}, {"strategy": "weights", "kernel": "rbf", "gamma": 0.7}),
 }
+_REGRESSION_CASES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    **{name: ({}, {"kernel": name, "gamma": 0.05}) for name in KERNELS},
+    **{name: _CASES[name] for name in ("categorical feature", "groups", "forward", "weights")},
+    "no free support vector": ({"class_sizes": (8, 7)}, {"C": 0.001}),
+    "large C": ({}, {"C": 100.0}),
+    "epsilon=0": ({}, {"epsilon": 0.0}),
+    "few support vectors": ({}, {"epsilon": 1.2}),
+    "no support vector": ({}, {"epsilon": 5.0}),
+    "duplicate samples, discrete values": ({"is_discrete": True}, {}),
+    "kfold": ({}, {"cv": "kfold"}),
+    "C=auto, size=cv": ({}, {"C": "auto", "size": "cv"}),
+}
 
 
 class BackendContract:
     """The tests that every backend must pass. Subclass it under a name that starts with `Test`.
+
+    A backend without regression must be rejected with `InputError` in the regression cases.
 
     Attributes
     ----------
@@ -97,6 +105,19 @@ class BackendContract:
             parameters = parameters | {"kernel": self.kernels[0]}
         self._compare_with_libsvm(dataset_arguments, parameters)
 
+    @pytest.mark.parametrize("case", _REGRESSION_CASES)
+    def test_regression_matches_libsvm_or_raises(self, case: str) -> None:
+        dataset_arguments, parameters = _REGRESSION_CASES[case]
+        arguments = dataset_arguments | {"is_continuous": True}, parameters
+        supports_regression = getattr(
+            load_backend(self.backend, self.options), "supports_regression", False
+        )
+        if supports_regression and parameters.get("kernel", "linear") in self.kernels:
+            self._compare_with_libsvm(*arguments)
+            return
+        with pytest.raises(InputError):
+            self._compare_with_libsvm(*arguments)
+
     def test_held_out_is_independent_of_chunking(self) -> None:
         recorder = self._run_search({}, {"kernel": self.kernels[0], "scoring": "hinge"})
         for problem, parent, changes, signs_only, _ in recorder.calls:
@@ -116,8 +137,9 @@ class BackendContract:
         self, dataset_arguments: dict[str, Any], parameters: dict[str, Any]
     ) -> "_RecordingBackend":
         recorder = _RecordingBackend(load_backend(self.backend, self.options))
-        selector = RFESVM(backend=recorder, **_BASE_PARAMETERS | parameters)
-        selector.fit(*_make_dataset(**dataset_arguments))
+        X, y, groups = _make_dataset(**dataset_arguments)
+        selector = RFESVR() if y.dtype == float else RFESVM(class_weight=None, scoring="accuracy")
+        selector.set_params(backend=recorder, **_BASE_PARAMETERS | parameters).fit(X, y, groups)
         return recorder
 
     def _compare_with_libsvm(
@@ -155,6 +177,7 @@ class _RecordingBackend:
     def __init__(self, backend: Backend) -> None:
         self.backend, self.parallelism = backend, backend.parallelism
         self.accepts_new_costs = getattr(backend, "accepts_new_costs", False)
+        self.supports_regression = getattr(backend, "supports_regression", False)
         self.fits: list[tuple[Problem, Parent]] = []
         self.calls: list[_HeldOutCall] = []
 
@@ -178,7 +201,8 @@ def _make_dataset(
     is_discrete: bool = False,
     has_categorical: bool = False,
     has_groups: bool = False,
-) -> tuple[pd.DataFrame, Indices, Indices | None]:
+    is_continuous: bool = False,
+) -> tuple[pd.DataFrame, np.ndarray, Indices | None]:
     rng = np.random.default_rng(0)
     y = rng.permutation(np.repeat(np.arange(len(class_sizes)), class_sizes))
     y = np.roll(y, -np.flatnonzero(y == first_label)[0])
@@ -186,6 +210,8 @@ def _make_dataset(
     X = pd.DataFrame(values.round() if is_discrete else values, columns=["a", "b", "c"])
     if has_categorical:
         X["c"] = rng.choice(["left", "right", "both"], len(y))
+    if is_continuous:
+        y = (3 * y + rng.normal(size=len(y))).round(0 if is_discrete else 3)
     return X, y, np.arange(len(y)) // 2 if has_groups else None
 
 
@@ -200,27 +226,26 @@ def _cross_validate_libsvm(problem: Problem, features: Indices) -> Floats:
 
 
 def _predict_with_libsvm(problem: Problem, X: Floats, train: Indices, test: Indices) -> Floats:
-    """Return (n_test, n_pairs) decision values from fits that do not involve the backend."""
-    kernel, decisions = problem.kernel, []
-    for pair_signs in problem.signs:
-        samples = train[pair_signs[train] != 0]
-        signs, costs = pair_signs[samples], problem.costs[samples]
-        svc = SVC(
-            kernel=kernel.name,
-            gamma=kernel.gamma or "auto",
-            degree=kernel.degree,
-            coef0=kernel.coef0,
-            tol=1e-6,
-            max_iter=1_000_000,
-        ).fit(X[samples], signs, sample_weight=costs)
-        values = svc.decision_function(X)
-        relative_alpha = np.zeros(len(samples))
-        relative_alpha[svc.support_] = np.abs(svc.dual_coef_[0]) / costs[svc.support_]
+    """Return (n_test, n_outputs) decision values from fits that do not involve the backend."""
+    kernel, target, dual, decisions = problem.kernel, problem.target, problem.dual, []
+    model = SVR(epsilon=target.epsilon) if isinstance(target, ContinuousTarget) else SVC()
+    model.set_params(kernel=kernel.name, gamma=kernel.gamma or "auto", degree=kernel.degree)
+    model.set_params(coef0=kernel.coef0, tol=1e-6, max_iter=1_000_000)
+    for targets, min_beta, max_beta in zip(*dual[:3], strict=True):
+        samples = train[min_beta[train] < max_beta[train]]
+        model.fit(X[samples], targets[samples], sample_weight=problem.costs[samples])
+        values = getattr(model, "decision_function", model.predict)(X)
+        fractions = np.zeros(len(X))
+        fractions[samples[model.support_]] = model.dual_coef_[0]
+        fractions /= problem.costs
         # With no free support vector the intercept is the midpoint of an interval. LIBSVM takes
-        # an endpoint instead when rounding leaves an α just inside its bound.
-        if np.allclose(relative_alpha, relative_alpha.round(), rtol=0, atol=1e-9):
-            shifts, is_lower_bound = signs - values[samples], (relative_alpha < 0.5) == (signs > 0)
-            values += (shifts[is_lower_bound].max() + shifts[~is_lower_bound].min()) / 2
+        # an endpoint instead when rounding leaves a β just inside its bound.
+        if np.allclose(fractions, fractions.round(), rtol=0, atol=1e-9):
+            beta, errors = fractions.round() * problem.costs, targets - values
+            lower = (errors - np.where(beta < 0, -1, 1) * dual.epsilon)[samples]
+            upper = (errors + np.where(beta > 0, -1, 1) * dual.epsilon)[samples]
+            can_rise, can_fall = (beta < max_beta)[samples], (beta > min_beta)[samples]
+            values += (lower[can_rise].max() + upper[can_fall].min()) / 2
         decisions.append(values[test])
     return np.column_stack(decisions)
 

@@ -163,16 +163,6 @@ class WarmStarter:
         return self._parent if accepts_new_costs or problem.costs is self._costs else None
 
 
-def get_fit_and_hold_out(backend: Backend) -> Any:
-    """Transitional: use `WarmStarter`."""
-
-    def fit_then_hold_out(problem: Any, features: Any, previous: Any, signs_only: bool) -> Any:
-        parent = backend.fit(problem, features, previous)
-        return parent, backend.held_out(problem, parent, PARENT_ONLY, signs_only)
-
-    return getattr(backend, "fit_and_hold_out", fit_then_hold_out)
-
-
 @cache
 def _find_entry_points() -> EntryPoints:
     return entry_points(group=ENTRY_POINT_GROUP)

@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check
 from sklearn.utils import check_random_state
 
 from rfesvm.core.arrays import Floats, Indices
-from rfesvm.core.target import ClassTarget, Target
+from rfesvm.core.target import Target
 from rfesvm.errors import InputError
 
 _N_SEEDS = 2**32
@@ -104,12 +104,8 @@ def assign_stratified_folds(
     return fold_indices
 
 
-def make_folds(
-    cv: Any, X: Floats, target: Target | Indices, groups: Indices | None, seed: int
-) -> Folds:
+def make_folds(cv: Any, X: Floats, target: Target, groups: Indices | None, seed: int) -> Folds:
     """Build the splits for "loo", "kfold", an int, a `KFold`, or any scikit-learn `cv` value."""
-    if isinstance(target, np.ndarray):  # Transitional.
-        target = ClassTarget.from_labels(target)
     if isinstance(cv, str) and cv not in ("loo", "kfold"):
         raise InputError(f"Unknown cv {cv!r}. Choose loo or kfold.")
     if isinstance(cv, str) and cv == "loo":

@@ -43,12 +43,6 @@ class Problem:
     kernel: Kernel
     folds: Folds = NO_FOLDS
 
-    def __init__(self, *values, **named):  # type: ignore[no-untyped-def]
-        # Transitional: also accepts (columns, starts, y, n_classes, ...).
-        if len(values) > 2 and isinstance(values[2], np.ndarray):
-            values = (*values[:2], ClassTarget(values[2], np.arange(values[3])), *values[4:])
-        vars(self).update(zip(self.__dataclass_fields__, values, strict=False), **named)
-
     @property
     def n_features(self) -> int:
         """The number of features."""

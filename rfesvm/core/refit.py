@@ -196,7 +196,8 @@ class _SubsetFitter:
                 solution, evaluate = solution
                 products[index], needs_products[index] = evaluate(self.X), False
             coef[index, train] = solution
-        products[needs_products] = self._multiply_kernel(coef[needs_products])
+        if needs_products.any():
+            products[needs_products] = self._multiply_kernel(coef[needs_products])
         fits = zip(duals, coef, products, strict=True)
         intercepts = np.array([_compute_intercept(*fit) for fit in fits])
         return coef, intercepts, products + intercepts[:, None]

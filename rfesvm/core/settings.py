@@ -1,10 +1,8 @@
 """Validation of a backend's options."""
 
-from math import isfinite
-from numbers import Real
 from typing import Any
 
-from rfesvm.errors import InputError
+from rfesvm.settings.constraints import POSITIVE_NUMBER
 
 
 def positive(name: str, value: Any) -> float:
@@ -27,6 +25,5 @@ def positive(name: str, value: Any) -> float:
     InputError
         If `value` is not a finite number greater than 0.
     """
-    if isinstance(value, bool) or not isinstance(value, Real) or not isfinite(value) or value <= 0:
-        raise InputError(f"{name} must be a finite number above 0; got {value!r}.")
+    POSITIVE_NUMBER.validate(name, value)
     return float(value)

@@ -12,8 +12,6 @@ from rfesvm.errors import InputError
 # Scores that differ by less are tied. It exceeds the solver's error in the continuous metrics.
 TIE_TOLERANCE = 1e-9
 
-Targets = ClassTarget  # Transitional.
-
 
 @dataclass(frozen=True)
 class Metric:
@@ -74,10 +72,6 @@ class Scorer:
     metric: Metric
     target: Target  # of the held-out rows
 
-    @property
-    def targets(self) -> Any:  # Transitional.
-        return self.target
-
     @cached_property
     def signs_only(self) -> bool:
         """Whether the score depends only on the sign of each decision value."""
@@ -98,11 +92,3 @@ class Scorer:
     def select_rows(self, rows: Indices) -> "Scorer":
         """Return the scorer of a subset, or a resample, of the rows."""
         return replace(self, target=self.target.take_rows(rows))
-
-
-def load_metric(name: str) -> Metric:
-    """Transitional: use `resolve_metric`."""
-    from importlib import import_module
-
-    metric: Metric = import_module("rfesvm.metrics.builtin").METRICS[name]
-    return metric

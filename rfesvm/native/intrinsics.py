@@ -17,8 +17,11 @@ from typing import Any
 from zlib import crc32
 
 from llvmlite import ir
+from llvmlite.binding import Linkage
 from numba import config, njit, types
 from numba.core import cgutils
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     infer_getattr,
@@ -86,6 +89,27 @@ def tag_with_source_digest(function: Any) -> Any:
     return function
 
 
+class _SelfContainedLibrary(JITCodeLibrary):
+    """Calls its own optimized copy of each callee.
+
+    Numba links callees weakly. In the process that compiled them, the loader would then choose the
+    unoptimized originals, which are five times slower.
+    """
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class _EntryPointCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _SelfContainedLibrary(self.state.targetctx.codegen(), "solver")
+        self.state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
 def compile_entry_point(function: Any, arguments: list[Any]) -> Callable[..., Any]:
     """Compile `function` for exactly one signature, or load it from the disk cache.
 
@@ -97,8 +121,8 @@ def compile_entry_point(function: Any, arguments: list[Any]) -> Callable[..., An
         or types.Array(_SCALAR_TYPES[argument[0]], argument[1], "C", readonly=not argument[2])
         for argument in arguments
     )
-    is_cacheable = find_cache_directory(function) is not None
-    return njit([signature], nogil=True, cache=is_cacheable, **_OPTIONS)(function)
+    options = {"cache": find_cache_directory(function) is not None, "nogil": True} | _OPTIONS
+    return njit([signature], pipeline_class=_EntryPointCompiler, **options)(function)
 
 
 def find_cache_directory(function: Any) -> Path | None:

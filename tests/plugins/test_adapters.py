@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from rfesvm import InputError
-from rfesvm.core.backend import load_backend
+from rfesvm.core.backend import WarmStarter, load_backend
 from rfesvm.core.refit import RefitBackend
 from rfesvm.selection import candidate_scorer
+from rfesvm_plugins import thundersvm as adapter
 from rfesvm_plugins.sklearn_svc import SklearnBackend
 from tests.classic import make_classic_selector
+from tests.native.problems import make_synthetic_problem
 from tests.synthetic import make_classification_data
 
 X, y = make_classification_data(30, 6, shift=2)
@@ -42,6 +44,7 @@ def test_thundersvm_receives_gpu_id_and_failed_fit_raises(monkeypatch):
     failing_svc = SimpleNamespace(fit=lambda X, y: None)
     library = SimpleNamespace(SVC=lambda **parameters: received.update(parameters) or failing_svc)
     monkeypatch.setitem(sys.modules, "thundersvm", library)
+    monkeypatch.setattr(adapter, "_require_device", lambda gpu_id: None)
     selector = make_classic_selector(backend="thundersvm", backend_options={"gpu_id": np.int64(2)})
     with pytest.raises(InputError, match="could not be solved"):
         selector.fit(X, y)
@@ -91,6 +94,34 @@ def test_search_without_gram_allocates_no_square_matrix(kernel):
     finally:
         tracemalloc.stop()
     assert peak_bytes < 8 * n_samples**2 / 10
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_thundersvm_own_decision_values_match_native(kernel, n_classes, monkeypatch):
+    pytest.importorskip("thundersvm")
+    problem = make_synthetic_problem(45, 3, n_classes, kernel=kernel, cv="kfold")
+    monkeypatch.setattr(adapter, "MIN_SAMPLES_TO_EVALUATE", 0)
+    monkeypatch.delattr("rfesvm.core.kernels.Kernel.dot")
+    (fit, values), (expected_fit, expected) = (
+        WarmStarter(load_backend(name)).fit_and_hold_out(problem, np.arange(3), False)
+        for name in ("thundersvm", "native")
+    )
+    np.testing.assert_allclose(values, expected, atol=1e-3)
+    np.testing.assert_allclose(fit.intercept, expected_fit.intercept, atol=1e-3)
+
+
+def test_thundersvm_aborting_library_raises_with_cuda_message(tmp_path, monkeypatch):
+    (tmp_path / "thundersvm.py").write_text(
+        "import os\n"
+        "def SVC(**parameters):\n"
+        "    print('CUDA driver version is insufficient', 'Aborting', sep='\\n', flush=True)\n"
+        "    os._exit(134)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "thundersvm", SimpleNamespace())
+    with pytest.raises(InputError, match=r"gpu_id=7 \(CUDA driver version is insufficient\)"):
+        load_backend("thundersvm", {"gpu_id": 7})
 
 
 def test_thundersvm_history_is_independent_of_n_jobs(monkeypatch):

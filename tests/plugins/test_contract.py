@@ -3,6 +3,9 @@ import importlib.util
 import numpy as np
 import pytest
 
+from rfesvm import InputError
+from rfesvm.core.refit import RefitBackend
+from rfesvm.selector import RFESVR
 from rfesvm.testing import BackendContract
 from rfesvm_plugins.sklearn_svc import SklearnBackend
 from tests.classic import make_classic_selector
@@ -54,3 +57,19 @@ def test_history_is_equal_across_backends(kernel):
         for name in ("native", "sklearn", "thundersvm")
     )
     assert all(history.equals(expected) for history in histories)
+
+
+class ClassOnlyBackend(RefitBackend):
+    def solve(self, *arguments):
+        return SklearnBackend().solve(*arguments)
+
+
+def test_backend_without_regression_classifies_and_rejects_regression():
+    X, y = make_classification_data(12, 2)
+    actual, expected = (
+        make_classic_selector(backend=backend).fit(X, y).history_
+        for backend in (ClassOnlyBackend(), "native")
+    )
+    assert actual.equals(expected)
+    with pytest.raises(InputError, match="ClassOnlyBackend backend supports only classification"):
+        RFESVR(backend=ClassOnlyBackend()).fit(X, X[:, 0])
