@@ -27,3 +27,11 @@ def format_mean_and_error(values: ArrayLike, sign: str = "") -> str:
     """Return "mean ± standard error". `sign` is the sign option of a format specification."""
     values = np.asarray(values, dtype=float)
     return f"{values.mean():{sign}.3f} ± {values.std(ddof=1) / len(values) ** 0.5:.3f}"
+
+
+def format_coverage(pairs: Sequence[tuple[Sequence[float], float]]) -> str:
+    """Return "coverage (median width)" for pairs of an interval and a true value."""
+    if not pairs:
+        return ""
+    low, high, true = np.transpose([(*interval, value) for interval, value in pairs])
+    return f"{np.mean((low <= true) & (true <= high)):.1%} ({np.median(high - low):.2f})"

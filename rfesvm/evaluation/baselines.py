@@ -172,7 +172,8 @@ def iter_logistic_path(X: Floats, is_positive: Mask, C_values: Floats) -> Iterat
 
 def _predict_by_svm(X: Floats, target: Target, X_test: Floats) -> Floats:
     """Return the decision values of a linear SVM with C = 1 and any classes weighted equally."""
-    features, costs = np.arange(X.shape[1]), compute_sample_weights("balanced", target)
+    features = np.arange(X.shape[1])
+    costs = compute_sample_weights("balanced" if target.task == "classification" else None, target)
     starts = np.append(features, len(features))
     problem = Problem(np.ascontiguousarray(X.T), starts, target, costs, Kernel())
     fit = load_backend("native").fit(problem, features, None)

@@ -109,8 +109,8 @@ def describe_verdict(
         if (labels := [item["label"] for item in others if item["outcome"] == name])
     ]
     # A comparison with other methods means little for a model that is not known to beat chance.
-    is_compared = clauses and outcome == "better"
-    return f"{opening}, and {format_list(clauses)}." if is_compared else f"{opening}."
+    *clauses, last = [opening, *clauses] if outcome == "better" else [opening]
+    return f"{', '.join(clauses)}, and {last}." if clauses else f"{last}."
 
 
 def run_permutation_test(

@@ -4,8 +4,11 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy.sparse import csr_matrix
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer
@@ -93,3 +96,57 @@ def test_documents_are_evaluated_without_baselines():
     estimate = nested_estimate(make_pipeline(CountVectorizer(), SVC()), documents, y, folds=2)
     assert (estimate.balanced_accuracy, estimate.positive_class) == (1, "case")
     assert list(estimate.baselines) == ["majority"]
+
+
+@pytest.mark.parametrize("is_routing_enabled", [False, True])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda selector: make_pipeline("passthrough", selector),
+        lambda selector: GridSearchCV(
+            selector, {"C": [1.0]}, cv=GroupKFold(2), error_score="raise"
+        ),
+    ],
+)
+def test_wrapped_selector_receives_groups_and_sites(wrap, is_routing_enabled):
+    X, y = make_classification_data(48)
+    groups, sites = np.arange(48) // 4, np.tile(["A", "A", "B", "B"], 12)
+    X[sites == "B"] += 3
+    selector = make_classic_selector(harmonization="combat")
+    options = {"sites": sites, "folds": 3, "baselines": []}
+    expected = nested_estimate(selector, X, y, groups, **options).predictions["decision"]
+    with config_context(enable_metadata_routing=is_routing_enabled):
+        actual = nested_estimate(wrap(selector), X, y, groups, **options).predictions["decision"]
+    assert actual.to_numpy() == pytest.approx(expected.to_numpy())
+
+
+class GroupedSVC(SVC):
+    """A third party's estimator, which takes groups without requesting them."""
+
+    def fit(self, X, y, groups=None):
+        assert len(groups) == len(y)
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("is_routing_enabled", [False, True])
+def test_pipeline_step_without_request_receives_groups(is_routing_enabled):
+    X, y = make_classification_data(36, shift=3)
+    pipeline = make_pipeline(StandardScaler(), GroupedSVC())
+    with config_context(enable_metadata_routing=is_routing_enabled):
+        estimate = nested_estimate(pipeline, X, y, np.arange(36) // 3, folds=3, baselines=[])
+    assert estimate.features_beat_chance
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize(
+    "estimator", [make_classic_selector(keep="f"), make_pipeline(SelectKBest(k=2), SVC())]
+)
+def test_nested_estimate_any_data_frame_equals_pandas(estimator, convert):
+    X, y = make_classification_data()
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    expected, actual = (
+        nested_estimate(estimator, table, y, folds=3, blocks={"first": ["a", "b", "c"]})
+        for table in (frame, convert(frame))
+    )
+    assert actual.to_dict() == expected.to_dict()
+    assert "a" in actual.selection_frequency

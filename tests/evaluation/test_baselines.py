@@ -2,73 +2,97 @@ import numpy as np
 import pytest
 from scipy.stats import zscore
 from sklearn import metrics
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from rfesvm import nested_estimate
-from rfesvm.evaluation.baselines import BASELINES, lasso, make_baseline, wrapped
+from rfesvm.evaluation import baselines
+from rfesvm.selector import RFESVR
 from rfesvm.settings.evaluation import BASELINE_NAMES
 from tests.classic import make_classic_selector
-from tests.evaluation.support import make_mixed_table
+from tests.evaluation.support import make_mixed_table, make_regression_data
 from tests.synthetic import make_classification_data
 
 
 @pytest.fixture(autouse=True)
 def reduce_tree_count(monkeypatch):
-    monkeypatch.setattr(wrapped, "N_TREES", 10)
+    monkeypatch.setattr(baselines, "N_TREES", 10)
 
 
 @pytest.mark.parametrize("n_features", [10, 1500])
-def test_lasso_matches_liblinear_on_all_columns(n_features, monkeypatch):
-    monkeypatch.setattr(lasso, "WORKING_SET_STEP", 20)
-    monkeypatch.setattr(lasso, "TOLERANCE", 1e-6)
+def test_logistic_path_meets_optimality_conditions(n_features):
     X, y = make_classification_data(n_features=n_features, shift=1.5, class_sizes=(36, 24))
-    standardized = zscore(X, ddof=1)
-    regression = LogisticRegression(
-        l1_ratio=1, solver="liblinear", tol=1e-6, class_weight="balanced", random_state=0
+    X, balance = zscore(X), 30 / np.bincount(y)[y]
+    path = baselines.iter_logistic_path(X, y == 1, baselines.LASSO_C_VALUES)
+    for C, weights in zip(baselines.LASSO_C_VALUES, path, strict=True):
+        gradient = C * (balance * (y - 1 / (1 + np.exp(-X @ weights)))) @ X
+        assert np.abs(gradient).max() < 1.05
+        assert gradient[weights != 0] == pytest.approx(np.sign(weights[weights != 0]), abs=0.05)
+
+
+def test_logistic_path_matches_scikit_learn():
+    X, y = make_classification_data(shift=1.5, class_sizes=(36, 24))
+    expected = LogisticRegression(
+        l1_ratio=1, solver="saga", tol=1e-7, class_weight="balanced", fit_intercept=False
+    ).set_params(max_iter=10_000)
+    (weights,) = baselines.iter_logistic_path(X, y == 1, [1.0])
+    assert weights == pytest.approx(expected.fit(X, y).coef_[0], abs=0.01)
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_baselines_mixed_table_are_independent_of_column_order(task):
+    X, y = make_mixed_table((15, 15, 12))
+    selector = make_classic_selector(keep=["a"], confounds=["age"])
+    if task == "regression":
+        selector, y = RFESVR(keep=["a"], confounds=["age"]), X[["a", "b"]].sum(axis=1)
+    forward, backward = (
+        nested_estimate(selector, table, y, np.arange(42) // 3, folds=2, baselines=BASELINE_NAMES)
+        for table in (X, X.iloc[:, ::-1])
     )
-    search = GridSearchCV(regression, {"C": lasso.C_GRID}, cv=3, scoring="roc_auc")
-    expected = search.fit(standardized, y).decision_function(standardized)
-    baseline = make_baseline("lasso").fit(X, y)
-    assert search.best_params_["C"] == baseline.C_
-    assert baseline.decision_function(X) == pytest.approx(expected, abs=0.05)
+    assert list(forward.baselines)[1:] == list(BASELINE_NAMES)
+    for name in BASELINE_NAMES:
+        scores, metric = forward.baselines[name], forward.primary_metric
+        assert scores[metric] == pytest.approx(backward.baselines[name][metric]), name
+        assert scores[metric] > forward.chance, name
+    assert (forward.baselines["covariates"]["size"], forward.baselines["ridge"]["size"]) == (2, 6)
 
 
-@pytest.mark.parametrize("name", BASELINE_NAMES)
-def test_baseline_mixed_table_is_independent_of_column_order(name):
-    X, y = make_mixed_table((12, 12, 9, 9))
-    groups = np.arange(len(y)) // 3
-    forward = make_baseline(name, keep=[0], confounds=[6]).fit(X, y, groups)
-    backward = make_baseline(name, keep=[6], confounds=[0]).fit(X.iloc[:, ::-1], y, groups)
-    scores = forward.decision_function(X)
-    assert scores == pytest.approx(backward.decision_function(X.iloc[:, ::-1]))
-    np.testing.assert_array_equal(forward.get_support(), backward.get_support()[::-1])
-    assert forward.get_support()[[0, 6]].tolist() == [True, name == "covariates"]
-    assert np.mean(forward.predict(X) == y) > 0.45
-
-
-def test_baselines_use_same_folds_and_report_paired_difference():
+@pytest.mark.parametrize("estimator", [make_classic_selector(keep=[2]), SVC()])
+def test_baseline_all_features_uses_same_folds_and_reports_paired_difference(estimator):
     X, y = make_classification_data(shift=0.8, class_sizes=(18, 12))
-    selector = make_classic_selector(keep=[2])
-    estimate = nested_estimate(selector, X, y, folds=3, baselines=BASELINE_NAMES)
-    assert list(estimate.baselines) == ["majority", *BASELINES] == ["majority", *BASELINE_NAMES]
-    predicted = {name: np.empty_like(y) for name in ("all_features", "lasso")}
-    for train, test in PredefinedSplit(estimate.predictions["fold"]).split():
-        # StandardScaler divides by N, not N - 1; this C makes the problem the same.
-        svm = make_pipeline(StandardScaler(), SVC(kernel="linear", C=1 - 1 / len(train)))
-        for name, model in (("all_features", svm), ("lasso", make_baseline("lasso"))):
-            predicted[name][test] = model.fit(X[train], y[train]).predict(X[test])
-    for name, labels in predicted.items():
-        scores, expected = estimate.baselines[name], metrics.balanced_accuracy_score(y, labels)
-        assert scores["balanced_accuracy"] == pytest.approx(expected)
-        assert scores["difference"] == pytest.approx(estimate.balanced_accuracy - expected)
-    all_features, covariates = estimate.baselines["all_features"], estimate.baselines["covariates"]
-    assert (all_features["size"], all_features["overlap"], covariates["size"]) == (6, 1, 1)
-    assert covariates["overlap"] == pytest.approx(np.mean(1 / np.array(estimate.subset_sizes)))
-    assert estimate.baselines["majority"]["accuracy"] == 0.6
+    estimate = nested_estimate(estimator, X, y, folds=3)
+    # StandardScaler divides by N, not N - 1; this C makes the problem the same.
+    class_weight = "balanced" if isinstance(estimator, SVC) else None
+    svm = make_pipeline(StandardScaler(), SVC(kernel="linear", C=0.95, class_weight=class_weight))
+    predicted = cross_val_predict(svm, X, y, cv=PredefinedSplit(estimate.predictions["fold"]))
+    scores = estimate.baselines["all_features"]
+    expected = metrics.balanced_accuracy_score(y, predicted)
+    assert scores["balanced_accuracy"] == pytest.approx(expected)
+    assert scores["difference"] == pytest.approx(estimate.balanced_accuracy - expected)
+    assert (scores["size"], estimate.baselines["majority"]["accuracy"]) == (6, 0.6)
+
+
+def test_baseline_overlap_is_fraction_of_subset():
+    estimate = nested_estimate(
+        make_classic_selector(keep=[2]), *make_classification_data(), folds=3
+    )
+    assert estimate.baselines["all_features"]["overlap"] == 1
+    expected = np.mean(1 / np.array(estimate.subset_sizes))
+    assert estimate.baselines["covariates"]["overlap"] == pytest.approx(expected)
+
+
+def test_baseline_ridge_matches_scikit_learn():
+    X, y = make_regression_data()
+    estimate = nested_estimate(RFESVR(size=1), X, y, folds=3)
+    assert list(estimate.baselines) == ["mean", "all_features", "lasso", "ridge"]
+    ridge = make_pipeline(StandardScaler(), RidgeCV(baselines.RIDGE_PENALTIES))
+    predicted = cross_val_predict(ridge, X, y, cv=PredefinedSplit(estimate.predictions["fold"]))
+    scores = estimate.baselines["ridge"]
+    assert scores["r2"] == pytest.approx(metrics.r2_score(y, predicted), abs=0.002)
+    assert scores["outcome"] == estimate.baselines["lasso"]["outcome"] == "worse"
 
 
 def test_baseline_identical_predictions_have_difference_interval_with_width():

@@ -8,9 +8,9 @@ from sklearn import metrics
 from experiments.studies.generate import Population
 from rfesvm import InputError
 from rfesvm.evaluation import evaluate_cohort
-from rfesvm.evaluation.scoring.performance import estimate_metrics
+from rfesvm.selector import RFESVR
 from tests.classic import make_classic_selector
-from tests.evaluation.support import make_predictions
+from tests.evaluation.support import make_predictions, make_regression_data
 
 POPULATION = Population(3, n_informative=3, shift=1.0)
 CLASSES = np.array(["ill", "well", "worse"])
@@ -57,7 +57,7 @@ def test_cohort_intervals_cover_true_values():
         "roc_auc": norm.cdf(1.5 / 2**0.5),
     }
     decisions = np.random.default_rng(0).normal(size=(200, 45)) + 1.5 * codes - 0.75
-    cohorts = [estimate_metrics(make_predictions(codes, values), 1) for values in decisions]
+    cohorts = [make_predictions(codes, values).estimate_metrics() for values in decisions]
     for name, true_value in true_values.items():
         low, high = np.transpose([estimates[name][1] for estimates in cohorts])
         assert 0.92 <= np.mean((low <= true_value) & (true_value <= high)) < 1, name
@@ -97,5 +97,19 @@ def test_evaluate_cohort_two_of_three_classes_scores_that_pair():
 
 
 def test_evaluate_cohort_unknown_label_raises(model):
-    with pytest.raises(InputError, match=r"'worse'.*'ill', 'well'"):
+    with pytest.raises(InputError, match=r"'worse'.*'ill' and 'well'"):
         evaluate_cohort(model, *draw_cohort((3, 3, 3), 1))
+
+
+def test_evaluate_cohort_regression_matches_scikit_learn():
+    model = RFESVR(size=2).fit(*make_regression_data()).model_
+    X, y = make_regression_data(40, seed=1)
+    sites = np.repeat(["large", "small"], [38, 2])
+    performance = evaluate_cohort(model, X, y, sites=sites)
+    saved = json.loads(json.dumps(performance.to_dict(), allow_nan=False))
+    assert saved["r2"] == pytest.approx(metrics.r2_score(y, model.predict(X)))
+    assert saved["mean_absolute_error"] == pytest.approx(np.abs(y - model.predict(X)).mean())
+    assert saved["interval"][0] < saved["r2"] < saved["interval"][1]
+    assert saved["by_site"]["small"]["r2"] is None
+    with pytest.raises(InputError, match="finite number"):
+        evaluate_cohort(model, X, ["high"] * 40)

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, r2_score
 
 from rfesvm import InputError
 from rfesvm.evaluation.comparison import (
@@ -99,3 +99,26 @@ def test_paired_difference_other_rows_or_labels_raises():
 def test_jaccard_index_matches_hand_computed_values():
     assert compute_jaccard_index(["a", "b", "c"], ["c", "b", "d"]) == 0.5
     assert compute_jaccard_index(["a"], ["b"]) == 0
+
+
+def test_comparison_regression_uses_r2():
+    rng = np.random.default_rng(0)
+    y = rng.normal(50, 10, 200)
+    good, poor = (
+        pd.DataFrame({"row": range(200), "label": y, "prediction": y + rng.normal(0, noise, 200)})
+        for noise in (3, 8)
+    )
+    scores = [r2_score(y, run["prediction"]) for run in (good, poor)]
+    difference, (low, high) = compute_paired_difference(good, poor, task="regression")
+    assert difference == pytest.approx(scores[0] - scores[1])
+    assert 0 < low < difference < high
+    value, (low, high) = estimate_corrected_best([poor, good], task="regression")
+    assert value == pytest.approx(scores[0], abs=0.005)
+    assert low < value < high < 1
+
+
+def test_paired_difference_advantage_at_one_site_includes_zero():
+    y, sites = np.tile([0, 1], 90), np.repeat(list("ABC"), 60)
+    a, b = make_table(y >= 0, y), make_table(sites != "A", y)
+    assert compute_paired_difference(a, b)[1][0] > 0
+    assert compute_paired_difference(a, b, sites=sites)[1][0] < 0

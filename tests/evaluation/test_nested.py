@@ -8,16 +8,16 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.base import clone
+from sklearn.cluster import KMeans
 from sklearn.model_selection import KFold, PredefinedSplit
-from sklearn.svm import SVR
 
 from experiments.studies.generate import Population
 from rfesvm import RFESVM, InputError, nested_estimate
 from rfesvm.calibration import Calibration
 from rfesvm.core.backend import load_backend
 from rfesvm.evaluation import Estimate, NestedCrossValidation, parse_outcomes
-from rfesvm.evaluation.estimate import compute_stability, run_permutation_test
-from rfesvm.evaluation.tasks import TaskRunner
+from rfesvm.evaluation.estimate import run_permutation_test
+from rfesvm.evaluation.jobs import JobRunner
 from rfesvm.settings.evaluation import BASELINE_NAMES, EvaluationSettings
 from tests.classic import make_classic_selector
 from tests.evaluation.support import make_mixed_table, make_predictions
@@ -69,10 +69,6 @@ def test_nested_estimate_equals_refitting_each_fold():
     assert estimate.subset_sizes == subsets.sum(axis=1).tolist()
     assert estimate.selection_frequency == subsets.mean()[subsets.any()].to_dict()
     assert estimate.mean_ranks[X.columns].tolist() == np.mean(rankings, axis=0).tolist()
-    selectable = subsets.drop(columns=["e", "age"]).astype(float)
-    fraction = selectable.to_numpy().mean()
-    expected = 1 - selectable.var().mean() / (fraction * (1 - fraction))
-    assert estimate.stability == pytest.approx(expected)
     assert not hasattr(selector, "classes_")
 
 
@@ -95,9 +91,9 @@ def test_fold_changed_test_sample_does_not_change_fit(changed, folds):
         settings = EvaluationSettings(folds=folds)
         cross_validation = NestedCrossValidation(selector, X, y, settings=settings)
         # Stratified folds depend on the labels, so the label changes after they are drawn.
-        task = cross_validation._fold_tasks[0]
-        task.metadata.codes[task.splits[0].test[0]] ^= is_relabeled
-        return next(cross_validation.iter_outcomes(1)), backend.problems, task.splits[0].test[0]
+        job = cross_validation._jobs[0]
+        job.metadata.target.y[job.splits[0].test[0]] ^= is_relabeled
+        return next(cross_validation.iter_outcomes(1)), backend.problems, job.splits[0].test[0]
 
     X, y = make_mixed_table()
     before, problems_before, row = run_first_fold(X, False)
@@ -108,8 +104,11 @@ def test_fold_changed_test_sample_does_not_change_fit(changed, folds):
     np.testing.assert_equal(problems_after, problems_before)
     for name, old in {"model": before.model, **before.baselines}.items():
         new = after.baselines.get(name, after.model)
-        assert (new.features, new.decisions[1:]) == (old.features, old.decisions[1:]), name
-    assert (after.model.decisions[0] == before.model.decisions[0]) == (changed == "label")
+        assert new.get("features") == old.get("features"), name
+        assert new["decisions"][1:] == old["decisions"][1:], name
+    assert (after.model["decisions"][0] == before.model["decisions"][0]) == (changed == "label")
+    for old, new in zip(before.by_size, after.by_size, strict=True):
+        assert new["decisions"][1:] == old["decisions"][1:]
 
 
 def test_nested_estimate_groups_reach_inner_search():
@@ -142,7 +141,8 @@ def test_nested_estimate_site_folds_test_each_site_with_harmonization():
     estimate = nested_estimate(selector, X, y, sites=sites, folds="site")
     assert estimate.predictions["fold"].tolist() == np.repeat([0, 1, 2], 12).tolist()
     fitted = clone(selector).fit(X[12:], y[12:], sites=sites[12:])
-    expected = np.mean(fitted.predict(X[:12], sites=sites[:12]) == y[:12])
+    with pytest.warns(UserWarning, match="site 'A'"):
+        expected = np.mean(fitted.predict(X[:12], sites=sites[:12]) == y[:12])
     assert estimate.by_site["A"]["accuracy"] == pytest.approx(expected)
     assert "were not harmonized" in " ".join(estimate.notes)
 
@@ -154,16 +154,15 @@ def test_estimate_is_independent_of_n_jobs_and_resuming():
     settings = EvaluationSettings(**options)
     cross_validation = NestedCrossValidation(selector, X, y, settings=settings, random_state=5)
     outcomes = list(cross_validation.iter_outcomes(2))
-    assert (len(outcomes), sum(outcome.n_searches for outcome in outcomes)) == (9, 15)
-    assert (cross_validation.n_tasks, cross_validation.n_searches) == (9, 15)
+    assert (len(outcomes), sum(outcome.n_searches for outcome in outcomes)) == (13, 19)
+    assert cross_validation.n_searches == 19
     records = json.loads(json.dumps([outcome.to_dict() for outcome in outcomes[::2]]))
-    format_1_record = {"task": "fold 0.1", "searches": 1, "prediction": []}
-    completed = parse_outcomes([*records, format_1_record])
-    with pytest.raises(ValueError, match="4 of 9 tasks"):
+    completed = parse_outcomes(records)
+    with pytest.raises(ValueError, match="6 of 13 jobs"):
         cross_validation.build_estimate(completed)
     remaining = list(cross_validation.iter_outcomes(1, completed))
     resumed = cross_validation.build_estimate(remaining + completed)
-    assert len(remaining) == 4
+    assert len(remaining) == 6
     saved = json.loads(json.dumps(resumed.to_dict(), allow_nan=False))
     assert saved == expected.to_dict() == Estimate.from_dict(saved).to_dict()
     pd.testing.assert_frame_equal(resumed.predictions, expected.predictions, check_exact=True)
@@ -204,7 +203,7 @@ def test_folds_digest_depends_only_on_labels_groups_and_seed():
 def test_iter_outcomes_closed_early_cancels_running_thread(monkeypatch):
     backend, thread_ids = RecordingBackend(), []
     blocked, released, cancelled = (threading.Event() for _ in range(3))
-    run_task = TaskRunner.run_task
+    run_job = JobRunner.run_job
 
     def block_second_thread(*arguments):
         thread_ids.append(threading.get_ident())
@@ -215,16 +214,16 @@ def test_iter_outcomes_closed_early_cancels_running_thread(monkeypatch):
             assert released.wait(timeout=60)
         return backend.native.held_out(*arguments)
 
-    def record_cancellation(runner, task):
+    def record_cancellation(runner, job):
         try:
-            return run_task(runner, task)
+            return run_job(runner, job)
         except CancelledError:
             if threading.get_ident() != thread_ids[0]:
                 cancelled.set()
             raise
 
     backend.held_out = block_second_thread
-    monkeypatch.setattr(TaskRunner, "run_task", record_cancellation)
+    monkeypatch.setattr(JobRunner, "run_job", record_cancellation)
     selector = make_classic_selector(backend=backend)
     outcomes = NestedCrossValidation(selector, *make_classification_data(30, 40)).iter_outcomes(2)
     next(outcomes)
@@ -259,15 +258,6 @@ def test_permutation_test_counts_ties_and_uses_first_repeat():
     assert (result["observed"], result["p_value"]) == pytest.approx((0.7, 3 / 5))
 
 
-def test_stability_matches_hand_computed_values():
-    assert compute_stability(np.array([1.0, 1, 0, 0]), 5) == 1
-    # {a, b} and {a, c} of four features: the mean variance is 1/4, as for random subsets.
-    assert compute_stability(np.array([1, 0.5, 0.5, 0]), 2) == pytest.approx(0)
-    assert compute_stability(np.array([0.5, 0.5]), 2) == pytest.approx(-1)
-    assert compute_stability(np.ones(3), 5) is None
-    assert compute_stability(np.empty(0), 5) is None
-
-
 @pytest.mark.parametrize("parameters", [{}, {"cv": "kfold", "scoring": "roc_auc"}])
 @pytest.mark.parametrize("folds", [10, "loo"])
 def test_nested_estimate_class_of_three_gives_finite_values(parameters, folds):
@@ -279,7 +269,7 @@ def test_nested_estimate_class_of_three_gives_finite_values(parameters, folds):
     saved = json.loads(json.dumps(estimate.to_dict(), allow_nan=False))
     assert 0 <= saved["interval"][0] < saved["balanced_accuracy"] <= saved["interval"][1] <= 1
     assert 0 <= saved["roc_auc"] <= 1
-    assert ("the class 1 has only 3 samples" in " ".join(saved["notes"])) == (folds == 10)
+    assert ("only 3 samples of the class 1" in " ".join(saved["notes"])) == (folds == 10)
 
 
 def test_nested_estimate_category_in_one_sample_is_tested_as_unseen():
@@ -297,14 +287,15 @@ def test_nested_estimate_category_in_one_sample_is_tested_as_unseen():
         (RFESVM(cv=KFold(3).split(range(30))), {}, "fixed splits cannot be nested"),
         (RFESVM(cv=PredefinedSplit(np.arange(30) % 3)), {}, "fixed splits cannot be nested"),
         (RFESVM(C=0), {}, "C must be"),
-        (SVR(), {}, "must be a scikit-learn classifier"),
+        (KMeans(), {}, "must be a scikit-learn classifier"),
         (RFESVM(), {"folds": 1}, "folds must be"),
         (RFESVM(), {"folds": "all"}, "folds must be"),
         (RFESVM(), {"folds": "site"}, "needs data.sites"),
         (RFESVM(), {"sites": ["A"]}, "sites must have a value for each"),
         (RFESVM(), {"repeats": 0}, "repeats must be"),
         (RFESVM(), {"permutations": 1.5}, "permutations must be"),
-        (RFESVM(), {"baselines": ["ridge"]}, "baselines must be"),
+        (RFESVM(), {"baselines": ["boosting"]}, "baselines must be"),
+        (RFESVM(), {"blocks": {"a": ["x99"]}}, "block 'a' names the unknown column"),
         (RFESVM(), {"random_state": "a"}, "random_state must be"),
     ],
 )

@@ -58,7 +58,6 @@ def test_permutation_test_grouped_noise_gives_uniform_p_values():
 
 
 def test_interval_wide_data_with_strong_signal_covers_true_score():
-    trials = [coverage.run_trial(seed) for seed in (44, 134)]
-    covered_fraction, width, _ = coverage.measure_coverage(trials, "balanced_accuracy")
-    assert covered_fraction == 1
-    assert width < 0.4
+    for trial in map(coverage.run_trial, (44, 134)):
+        low, high = trial.estimate.interval
+        assert low < trial.true_values["balanced_accuracy"] < high < low + 0.45

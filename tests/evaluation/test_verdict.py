@@ -4,35 +4,35 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import f_oneway
+from sklearn.linear_model import Ridge
 
 from rfesvm import InputError, nested_estimate
+from rfesvm.evaluation.estimate import describe_verdict
+from rfesvm.evaluation.results import compare_with_chance
 from rfesvm.evaluation.scoring.confounding import assess_confound_effect, assess_site_effect
-from rfesvm.evaluation.verdict import build_verdict
 from tests.classic import make_classic_selector
-from tests.evaluation.support import make_predictions
+from tests.evaluation.support import make_continuous_predictions, make_predictions
 
 
 @pytest.mark.parametrize(
-    ("score", "difference", "outcome", "against_chance", "against_baseline"),
+    ("score", "causes", "expected"),
     [
-        (0.9, 0.3, "better", "beat", "beat"),
-        (0.9, 0.02, "inconclusive", "beat", "did not clearly beat"),
-        (0.56, 0.0, "inconclusive", "did not clearly beat", "did not beat"),
-        (0.5, -0.3, "worse", "did not beat", "did worse than"),
+        (0.9, "", "It beat guessing the mean, beat A and B, and did worse than C."),
+        (0.56, "", "It did not clearly beat guessing the mean."),
+        (0.5, "the site", "It did not beat guessing the mean."),
+        (
+            0.9,
+            "the site",
+            "This score is no evidence of a signal in the features: the site can explain it.",
+        ),
     ],
 )
-def test_verdict_names_each_outcome(score, difference, outcome, against_chance, against_baseline):
-    lasso = {
-        "label": "LASSO",
-        "outcome": outcome,
-        "difference": difference,
-        "difference_interval": [difference - 0.1, difference + 0.1],
-    }
-    baselines = {"majority": {"balanced_accuracy": 0.5}, "lasso": lasso}
-    verdict = build_verdict(score, [score - 0.1, 1], baselines, None, None, "Selection", True)
-    assert f"features {against_chance} guessing the majority class" in verdict.text
-    assert f"Selection {against_baseline} LASSO: a difference of {difference:+.3f}" in verdict.text
-    assert verdict.features_beat_chance == (against_chance == "beat")
+def test_verdict_names_each_outcome_in_one_sentence(score, causes, expected):
+    outcomes = {"the mean": None, "A": "better", "C": "worse", "B": "better"}
+    baselines = {name: {"label": name, "outcome": value} for name, value in outcomes.items()}
+    outcome = compare_with_chance(score, [score - 0.1, 1], 0.5, bool(causes))
+    assert describe_verdict("It", outcome, causes, baselines) == expected
 
 
 def draw_sites(signal):
@@ -58,10 +58,10 @@ def test_verdict_site_effect_credits_only_within_site_signal(signal):
 
 def test_site_effect_prediction_from_site_alone_scores_exactly_chance():
     _, y, sites = draw_sites(0)
-    samples = make_predictions(y, np.where(sites == "B", 1, -1)).samples
-    effect = assess_site_effect(samples, sites, 1.0)
+    predictions = make_predictions(y, np.where(sites == "B", 1, -1))
+    effect = assess_site_effect(predictions, (sites == "B").astype(int))
     assert effect["within_site_balanced_accuracy"] == pytest.approx(0.5)
-    assert assess_site_effect(samples, y, 1.0)["within_site_interval"] is None
+    assert assess_site_effect(predictions, y)["within_site_interval"] is None
 
 
 @pytest.mark.parametrize("shape", [lambda age: 4 * age, lambda age: 4 * (age**2 - 0.6)])
@@ -70,8 +70,8 @@ def test_confound_effect_prediction_from_confound_alone_includes_chance(shape):
         rng = np.random.default_rng(seed)
         confounds = rng.normal(size=(200, 2))
         y = (rng.random(200) < expit(shape(confounds[:, 0]))).astype(int)
-        samples = make_predictions(y, shape(confounds[:, 0])).samples
-        effect = assess_confound_effect(samples, confounds, 1.8)
+        predictions = make_predictions(y, shape(confounds[:, 0]), training_fraction=0.9)
+        effect = assess_confound_effect(predictions, confounds)
         assert effect["predicts_label"]
         assert effect["matched_interval"][0] < effect["matched_chance"] == pytest.approx(0.5)
 
@@ -105,3 +105,33 @@ def test_nested_estimate_confound_unseen_in_every_fold_raises(argument, names):
     selector = make_classic_selector(confounds=["site"])
     with pytest.raises(InputError, match="confound 'site' cannot be removed"):
         nested_estimate(selector, frame, np.arange(32) % 2, folds=folds, **{argument: sites})
+
+
+@pytest.mark.parametrize("signal", [0, 2])
+def test_verdict_regression_site_effect_credits_only_within_site_signal(signal):
+    rng, sites = np.random.default_rng(0), np.repeat([0, 1, 2], 30)
+    X = rng.normal(size=(90, 3)) + [3, 3, 0] * sites[:, None]
+    y = 3 * sites + signal * X[:, 2] + rng.normal(size=90)
+    estimate = nested_estimate(Ridge(), X, y, sites=sites, baselines=[])
+    assert estimate.interval[0] > 0
+    assert estimate.site_effect["p_value"] == pytest.approx(f_oneway(*y.reshape(3, 30)).pvalue)
+    assert estimate.outcome == ("better" if signal else "confounded")
+
+
+def test_confound_effect_regression_prediction_from_confound_alone_includes_zero():
+    for seed in range(10):
+        age, noise = np.random.default_rng(seed).normal(size=(2, 200))
+        predictions = make_continuous_predictions(age**2 + noise, age**2, training_fraction=0.9)
+        assert predictions.estimate_metrics()["r2"][1][0] > 0
+        assert assess_confound_effect(predictions, age[:, None])["explains_score"]
+
+
+def test_verdict_site_folds_signal_at_one_site_is_inconclusive():
+    y, sites = np.tile([0, 1], 90), np.repeat([0, 1, 2], 60)
+    decisions = np.where(sites == 0, 2 * y - 1, np.random.default_rng(0).normal(size=180))
+    by_sample, by_site = (
+        make_predictions(y, decisions, training_fraction=2 / 3, held_out_sites=units)
+        for units in (None, sites)
+    )
+    assert by_sample.estimate_metrics()["balanced_accuracy"][1][0] > 0.5
+    assert by_site.estimate_metrics()["balanced_accuracy"][1][0] < 0.5

@@ -6,9 +6,9 @@ from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from rfesvm.evaluation.results import METRIC_LABELS
 from rfesvm.evaluation.scoring.performance import compute_performance
 from rfesvm.evaluation.scoring.probabilities import fit_calibration_slope
+from rfesvm.evaluation.task import CLASSIFICATION
 from tests.evaluation.support import make_predictions
 
 CODES = (np.arange(90) % 3 == 0).astype(int)
@@ -16,13 +16,9 @@ DECISIONS = (np.random.default_rng(0).normal(size=90) + 1.5 * CODES - 0.8).round
 PROBABILITIES = expit(DECISIONS + np.random.default_rng(1).normal(scale=0.01, size=90))
 
 
-def score_predictions(predictions, positive_code=1, subjects=None, sites=None):
-    return compute_performance(predictions, positive_code, subjects, sites, "")
-
-
 @pytest.mark.parametrize("positive", [0, 1])
 def test_metrics_two_classes_match_scikit_learn(positive):
-    performance = score_predictions(make_predictions(CODES, DECISIONS), positive)
+    performance = compute_performance(make_predictions(CODES, DECISIONS, positive))
     pair = CODES, (DECISIONS > 0).astype(int)
     expected = {
         "balanced_accuracy": metrics.balanced_accuracy_score(*pair),
@@ -35,7 +31,7 @@ def test_metrics_two_classes_match_scikit_learn(positive):
         "roc_auc": metrics.roc_auc_score(CODES, DECISIONS),
     }
     scores = performance.get_scores()
-    assert list(scores) == list(METRIC_LABELS)
+    assert list(scores) == list(CLASSIFICATION.metric_labels)
     assert {name: score["value"] for name, score in scores.items()} == pytest.approx(expected)
     assert all(low < expected[name] < high for name, (low, high) in performance.intervals.items())
     predicted_positive = CODES[pair[1] == positive]
@@ -53,14 +49,16 @@ def test_intervals_identical_repeats_do_not_narrow():
     repeated = make_predictions(
         CODES[rows], DECISIONS[rows], rows=rows, units=rows, repeats=np.repeat([0, 1, 2], 90)
     )
-    intervals = score_predictions(repeated).intervals
-    for name, expected in score_predictions(make_predictions(CODES, DECISIONS)).intervals.items():
+    intervals = compute_performance(repeated).intervals
+    for name, expected in compute_performance(make_predictions(CODES, DECISIONS)).intervals.items():
         assert intervals[name] == pytest.approx(expected), name
 
 
 def test_intervals_smaller_training_sets_raise_only_upper_limits():
     full, reduced = (
-        score_predictions(make_predictions(CODES, DECISIONS, training_fraction=fraction)).intervals
+        compute_performance(
+            make_predictions(CODES, DECISIONS, training_fraction=fraction)
+        ).intervals
         for fraction in (1.0, 0.9)
     )
     for name, (low, high) in full.items():
@@ -73,13 +71,13 @@ def test_auc_one_positive_per_fold_is_pooled():
     # Each fold alone has an AUC of 1.
     folds = np.array([0, 0, 1, 1])
     predictions = make_predictions([0, 1, 0, 1], [-2, -1, 1, 2], folds=folds, training_fraction=0.5)
-    assert score_predictions(predictions).roc_auc == 0.75
+    assert compute_performance(predictions).roc_auc == 0.75
 
 
 def test_auc_three_classes_averages_pairs():
     # The pair (0, 1) is correct, (0, 2) is tied and (1, 2) is reversed. 9 is outside a pair.
     predictions = make_predictions([0, 1, 2], [[-1, 0, 9], [1, 9, 1], [9, 0, -1]])
-    performance = score_predictions(predictions, None)
+    performance = compute_performance(predictions)
     assert performance.roc_auc == pytest.approx(0.5)
     assert [curve["tpr"][51] for curve in performance.roc_curves] == [0.75, 0.5, 0.25]
 
@@ -87,7 +85,7 @@ def test_auc_three_classes_averages_pairs():
 def test_probability_scores_match_independent_implementations():
     probabilities = np.column_stack([1 - PROBABILITIES, PROBABILITIES])
     predictions = make_predictions(CODES, DECISIONS, probabilities=probabilities)
-    scores = score_predictions(predictions).probabilities
+    scores = compute_performance(predictions).probabilities
     slope = sm.Logit(CODES, sm.add_constant(logit(PROBABILITIES))).fit(disp=0).params[1]
     assert scores["brier_score"] == pytest.approx(metrics.brier_score_loss(CODES, PROBABILITIES))
     assert scores["reference_brier_score"] == pytest.approx(2 / 9)
@@ -113,7 +111,7 @@ def test_calibration_slope_nearly_constant_probabilities_is_none():
 
 def test_by_site_scores_each_site_and_omits_undefined_metrics():
     sites = np.where(np.arange(90) < 45, "north", np.where(CODES, "ward", "south"))
-    by_site = score_predictions(make_predictions(CODES, DECISIONS), sites=sites).by_site
+    by_site = compute_performance(make_predictions(CODES, DECISIONS), sites=sites).by_site
     assert by_site["north"]["roc_auc"] == pytest.approx(
         metrics.roc_auc_score(CODES[:45], DECISIONS[:45])
     )
@@ -125,8 +123,8 @@ def test_by_site_scores_each_site_and_omits_undefined_metrics():
 def test_by_subject_averages_decision_values():
     subjects, codes = np.array([0, 0, 0, 1, 1, 2]), np.array([1, 1, 1, 0, 0, 0])
     predictions = make_predictions(codes, [3, -1, -1, 1, -2, 1], units=subjects)
-    by_subject = score_predictions(predictions, subjects=subjects).by_subject
+    by_subject = compute_performance(predictions, subjects=subjects).by_subject
     assert by_subject["n_samples"] == 3
     assert (by_subject["sensitivity"], by_subject["specificity"]) == (1, 0.5)
     for other in (np.array([0, 0, 1, 1, 2, 2]), np.arange(6)):
-        assert score_predictions(predictions, subjects=other).by_subject is None
+        assert compute_performance(predictions, subjects=other).by_subject is None

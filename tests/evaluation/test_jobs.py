@@ -4,9 +4,9 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 from rfesvm import RFESVM, nested_estimate
-from rfesvm.evaluation import concurrency, nested
-from rfesvm.evaluation.concurrency import count_concurrent_folds
-from rfesvm.evaluation.tasks import TaskRunner
+from rfesvm.evaluation import nested
+from rfesvm.evaluation.jobs import JobRunner
+from rfesvm.evaluation.nested import count_concurrent_folds
 from rfesvm.parallel import run_jobs
 from tests.synthetic import make_classification_data
 
@@ -41,25 +41,25 @@ def test_nested_estimate_beyond_memory_budget_runs_two_folds_at_once(monkeypatch
         return run_jobs(function, items, n_jobs, parallelism)
 
     monkeypatch.setattr(nested, "run_jobs", record_job_count)
-    monkeypatch.setattr(concurrency, "MEMORY_BUDGET_BYTES", 1)
+    monkeypatch.setattr(nested, "MEMORY_BUDGET_BYTES", 1)
     nested_estimate(RFESVM(n_jobs=-1), *make_classification_data(20, 4), folds=3, baselines=[])
     assert job_counts == [2]
 
 
 def test_nested_estimate_limits_blas_threads_only_during_folds(monkeypatch):
     blas, thread_counts = ThreadpoolController().select(user_api="blas"), set()
-    run_task = TaskRunner.run_task
+    run_job = JobRunner.run_job
 
     def get_thread_counts():
         return {library["num_threads"] for library in blas.info()}
 
-    def record_thread_counts(runner, task):
+    def record_thread_counts(runner, job):
         thread_counts.update(get_thread_counts())
-        return run_task(runner, task)
+        return run_job(runner, job)
 
     if not blas.info():
         pytest.skip("threadpoolctl cannot control this BLAS.")
-    monkeypatch.setattr(TaskRunner, "run_task", record_thread_counts)
+    monkeypatch.setattr(JobRunner, "run_job", record_thread_counts)
     with blas.limit(limits=2):
         nested_estimate(RFESVM(n_jobs=2), *make_classification_data(20, 4), folds=3, baselines=[])
         assert thread_counts == {1}
