@@ -84,12 +84,13 @@ def find_header(grid: Grid) -> Header:
         return is_narrow, len(names), has_known_name, position
 
     header = max(rows, key=score_header) if len(rows) > 1 else rows[0]
+    # Units or descriptions are words or dashes above the numbers.
     start = header + 1
-    while start in rows and start < len(grid) - 1 and not fits[start].any():
-        if is_further_header[start] or "-" in grid.get_row(start):
-            start += 1  # units or descriptions
-        else:
+    while start < min(first_data_row, len(grid) - 1) and not fits[start].any():
+        is_dash = np.array(grid.get_row(start), dtype=object) == "-"
+        if (misfits[start] | (is_dash & is_numeric)).sum() < 2:
             break
+        start += 1
     return Header(header, start, candidates)
 
 

@@ -36,6 +36,7 @@ TEXT_VARIANTS = {
     "separator line": "sep=;\n" + CSV.replace(",", ";"),
     "group names": ",clinical,clinical,imaging,imaging\n" + CSV,
     "units": f"{HEADER}\n,years,ml,mg/dl,-\n{BODY}",
+    "dashes as units": f"{HEADER}\n,-,-,-,-\n{BODY}",
     "empty rows": CSV.replace("\nill", "\n,,,,\n  \nill") + ",,,,\n" * 50,
     "empty columns": "".join(f",{line.replace(',', ',,', 1)},\n" for line in CSV.splitlines()),
     "trailing commas in the data only": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
