@@ -64,8 +64,11 @@ class Source:
 
     def make_secondary(self, path: Path, **fields: Any) -> "Source":
         """Return the source of another table, with this one's encoding and cell codes."""
-        codes = {"missing": self.initial_format.missing, "censored": self.initial_format.censored}
-        return Source(path, encoding=self.encoding, is_secondary=True, **(codes | fields))
+        codes = self.initial_format
+        source = Source(
+            path, encoding=self.encoding, missing=codes.missing, censored=codes.censored
+        )
+        return replace(source, is_secondary=True, **fields)
 
     def find_neighbor(self, name: PathLike) -> Path | None:
         """Return the file `name`, relative to the working directory or to this file's."""

@@ -24,7 +24,7 @@ _NUMERIC_TYPES = ("numeric", "real", "integer")
 
 
 def read_arff(text: str, source: Source) -> Table:
-    names, types, categories, rows, has_weights = [], [], {}, [], False
+    names, types, categories, rows, has_weights = list[str](), [], {}, [], False
     for number, line in list_lines(text):
         tokens = [token for token in _TOKEN.findall(line) if token[0] != "%"]
         if not tokens or tokens[0].lower() in ("@relation", "@data"):

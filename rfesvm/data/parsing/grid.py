@@ -42,22 +42,22 @@ class Grid:
             while cells and not cells[-1].strip(_BLANKS):
                 cells.pop()
             if cells:
-                rows.append(pa.array(cells, pa.string()))
+                rows.append(pc.utf8_trim(pa.array(cells, pa.string()), _BLANKS))
                 typed_masks.append([] if is_text else [not isinstance(v, str) for v in values])
                 row_numbers.append(number)
                 field_counts.append(len(values))
                 width = max(width, len(cells))
                 check_shape(len(rows), width, source.expected_transpose)
         padding = pa.array([""] * width, pa.string())
-        parts = [part for row in rows for part in (row, padding[len(row) :])]
-        text = pc.utf8_trim(pa.concat_arrays(parts or [padding]), _BLANKS)
         is_typed = np.zeros((len(rows), width), dtype=bool)
+        text = pa.concat_arrays([p for r in rows for p in (r, padding[len(r) :])] or [padding])
+        rows.clear()
         for row, mask in enumerate(typed_masks):
             is_typed[row, : len(mask)] = mask[:width]
         return cls(
             text,
             tokenize_cells(text, source.initial_format, is_typed.ravel()).reshape(*is_typed.shape),
-            row_offsets=np.arange(len(rows)) * width,
+            row_offsets=np.arange(len(is_typed)) * width,
             column_offsets=np.arange(width),
             row_numbers=np.array(row_numbers, dtype=int),
             column_numbers=np.arange(1, width + 1),

@@ -21,8 +21,11 @@ MIN_ID_DIGITS = 5  # shorter numbers also occur as counts and scores
 MIN_DISTINCT_IDS = 8  # fewer distinct values that repeat are classes
 _MIN_NUMBER_OVERLAP = 0.8  # the Jaccard index of two sets of short numbers that are ids
 _MAX_CANDIDATES = 20  # columns of each type that are tried as ids
-_LEADING_ZEROS = r"(?<!\d)0+(?=\d)"
-_BOUNDARY = r"(?!(?<=\d)\d)(?!(?<=[^\W\d_])[^\W\d_])"  # not inside a number or a word
+_MAX_UNNAMED_INTEGERS = 10  # a table of counts has hundreds
+_LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
+_PUNCTUATION = str.maketrans("-.", "__")  # R replaces it with dots in column names
+# Not inside a number or a word, which may end at a capital.
+_BOUNDARY = r"(?!(?<=\d)\d)(?:(?!(?<=[^\W\d_])[^\W\d_])|(?-i:(?<=[a-z])(?=[A-Z])))"
 # A single letter at the end numbers a replicate, as digits do.
 _WORD = r"[^\W\d_]{2,}|[^\W\d_](?!$)|[%#]"
 
@@ -33,9 +36,8 @@ _Parts = dict[int, tuple[str, str, str]]  # by a cell's index: the text before t
 
 def make_match_key(cell: str, keeps_zeros: bool = False) -> str:
     """Return the key by which two tables' ids are compared; empty for a missing id."""
-    # R replaces punctuation in column names with dots.
-    key = "" if cell.lower() in MISSING_CODES else re.sub("[-.]", "_", make_id_key(cell))
-    return key if keeps_zeros else re.sub(_LEADING_ZEROS, "", key)
+    key = "" if cell.lower() in MISSING_CODES else make_id_key(cell).translate(_PUNCTUATION)
+    return key if keeps_zeros else _LEADING_ZEROS.sub("", key)
 
 
 def remove_affix(cell: str, affix: Affix) -> str:
@@ -56,10 +58,11 @@ class IdVector:
     @cached_property
     def keys(self) -> list[str]:
         """The match keys. Zero padding is significant only if both S1 and S01 are present."""
-        padded = [make_match_key(cell, keeps_zeros=True) for cell in self.cells]
-        unpadded = {key: re.sub(_LEADING_ZEROS, "", key) for key in padded}
+        padded = {cell: make_match_key(cell, keeps_zeros=True) for cell in set(self.cells)}
+        unpadded = {key: _LEADING_ZEROS.sub("", key) for key in padded.values()}
         counts = Counter(unpadded.values())
-        return [unpadded[key] if counts[unpadded[key]] == 1 else f"+{key}" for key in padded]
+        keys = {key: short if counts[short] == 1 else f"+{key}" for key, short in unpadded.items()}
+        return [keys[padded[cell]] for cell in self.cells]
 
     @cached_property
     def key_set(self) -> set[str]:
@@ -135,14 +138,13 @@ class IdMatch:
         data, reference, n_shared = self.data, self.reference, len(self.shared_keys)
         if not n_shared or 2 * n_shared < min(len(data.key_set), len(reference.key_set)):
             return False
-        if self.has_same_name and data.key_set == reference.key_set:
-            return True
+        # A few values, in columns that neither a name nor a position marks, are equal by chance.
+        if n_shared < MIN_DISTINCT_IDS and not (data.kind or reference.kind):
+            return False
         if not (reference.is_unique or reference.is_named_id or self.has_same_name):
             return False
         if data.is_named_id and (reference.is_named_id or not data.is_counter):
             return True
-        if n_shared == 1 < min(len(data.cells), len(reference.cells)):
-            return False
         if not self.shared_keys <= reference.numbers or data.numbers == reference.numbers:
             return True
         # Numbers also occur as counts, scores and numbered feature names.
@@ -157,11 +159,12 @@ def list_id_vectors(table: Table) -> list[IdVector]:
     tail = table.numbers[-50:]
     integers = np.flatnonzero(has_integer_values(tail) & ~np.isnan(tail).all(axis=0)).tolist()
     named = [column for column, name in enumerate(table.names[:1000]) if get_id_kind(name)]
-    columns = {*range(len(table.names))[:2], *integers[-5:]}
-    for group in (integers, named, [*table.word_masks], sorted(table.attached)):
+    columns = {0, 1, *integers[:_MAX_UNNAMED_INTEGERS], *integers[-2:]}
+    for group in (named, [*table.word_masks], sorted(table.attached)):
         columns.update(group[:_MAX_CANDIDATES])
     vectors = []
-    for column in sorted(columns):
+    # The only column of a table holds its data.
+    for column in sorted(columns) if len(table.names) > 1 else ():
         kind = "row" if column == table.id_column else get_id_kind(table.names[column])
         kind = kind or ("index" if column in {0, *table.saved_indexes} else None)
         vectors.append(IdVector(column, table.names[column], table.get_cells(column), kind))

@@ -36,7 +36,7 @@ def join_label_table(table: Table, labels: Table, origin: str, source: Source) -
         names = [f"{origin}, {name}" for name in labels.names]
         labels = replace(labels, names=["label"] if len(names) == 1 else names)
     vectors, quoted = list_id_vectors(table), Public(quote_text(origin))
-    match = find_id_match(vectors, labels, source.sample_columns)
+    match = find_id_match(vectors, labels, None if table.transposed else source.sample_columns)
     if match is None or match.is_positional:
         _check_order_is_safe(table, vectors, labels, quoted.text, match)
     method = Public("their order" if match is None else quote_text(match.data.name))
@@ -67,15 +67,14 @@ def _align_rows(table: Table, other: Table, match: IdMatch) -> Table:
     if table.id_column is None and names.is_unique and not names.is_counter:
         table.id_column = match.data.index
     other = replace(other.select_rows(match.rows), id_column=None)
+    other.attached = other.attached | {key}
+    is_copy = other.names[key] in table.names
     if match.sample_names and not match.data.is_unique:
-        # The key identifies the subject of several replicates.
-        other.subject_column, other.attached = key, other.attached | {key}
-        if other.names[key] in table.names:
-            other.names = [*other.names[:key], f"{other.names[key]} id", *other.names[key + 1 :]]
-    elif other.names[key] in table.names:
-        other = other.select_columns([c for c in range(len(other.names)) if c != key])
-    else:
-        other.attached = other.attached | {key}
+        other.subject_column = key  # of several replicates
+        other.names = [*other.names]
+        other.names[key] += " id" if is_copy else ""
+    elif is_copy:
+        return other.select_columns([c for c in range(len(other.names)) if c != key])
     return other
 
 
@@ -206,8 +205,8 @@ def _match_block(table: Table, other: Table) -> IdMatch:
     # Row numbers would match the samples by their order.
     if match is None or not match.quality[2] or table.margins or other.margins:
         raise InputError(
-            f"{origin} needs a header and the samples' ids, because rows are never joined by their "
-            f"order: {_describe_ids(other, table)}"
+            f"{origin} needs a header and a column that is named as ids, because rows are never "
+            f"joined by their order: {_describe_ids(other, table)}"
         )
     _check_unique_ids(match.reference.keys, match, quote_text(other.name))
     return match

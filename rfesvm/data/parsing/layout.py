@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rfesvm.cells.tokens import NUMBER, WORD
+from rfesvm.cells.tokens import EMPTY, NUMBER, WORD
 from rfesvm.data.limits import MAX_SAMPLES
 from rfesvm.data.names import NameIndex, make_name_key
 from rfesvm.data.parsing.grid import Grid
@@ -66,7 +66,7 @@ def build_table(grid: Grid, source: Source, prefers_comma: bool = False) -> Tabl
     if match or not (source.transpose or (source.is_label_table and len(grid) == 1)):
         return _build_from_sample_rows(grid, header, match, source, prefers_comma, n_titles)
     check_field_counts(grid, None)
-    grid = grid.crop(slice(None), grid.is_filled.any(axis=0)).transpose()
+    grid = grid.crop(slice(None), np.flatnonzero(grid.is_filled.any(axis=0))).transpose()
     table = _build_from_sample_rows(grid, find_header(grid), None, source, prefers_comma)
     table.transposed = True
     # The header of a transposed file is the first column, under the corner cell's name.
@@ -78,7 +78,7 @@ def build_table(grid: Grid, source: Source, prefers_comma: bool = False) -> Tabl
 def build_typed_table(names: Sequence[str], columns: Sequence[np.ndarray], source: Source) -> Table:
     """Return the table of a format with named, typed columns, in either orientation."""
     table = Table.from_columns(names, columns, source.initial_format)
-    may_transpose = source.transpose or source.sample_columns or _list_layouts(source, True)
+    may_transpose = bool(source.transpose or source.sample_columns or _list_layouts(source, True))
     if source.reference and not may_transpose:
         match = find_id_match([*list_id_vectors(table), IdVector(0, "", names)], source.reference)
         may_transpose = bool(match and not match.data.name)
@@ -207,7 +207,7 @@ def build_transposed_table(
     n_flagged, footer = (~is_feature).sum(), [*takewhile(_FOOTER_NAME.fullmatch, names[::-1])]
     features = np.flatnonzero(is_feature[: len(body) - len(footer)])
     metadata = np.flatnonzero(2 * grid.is_filled[:header, samples].sum(axis=1) > len(samples))
-    captions = [next(filter(None, grid.get_row(r)[: samples[0]][::-1]), "") for r in metadata]
+    captions = [next(filter(None, grid.get_row(int(r))[: samples[0]][::-1]), "") for r in metadata]
 
     cells = grid.crop(np.r_[header, header + 1 + features, metadata], samples).transpose()
     ids = [remove_affix(header_cells[column], columns.affix) for column in samples]
@@ -241,8 +241,8 @@ def _find_name_column(body: Grid, annotations: list[int]) -> int | None:
         is_distinct = len(set(body.get_column(column)) - {""}) > 0.9 * len(body)
         return is_distinct, 2 * (body.kinds[:, column] == WORD).sum() > len(body)
 
-    is_used = body.is_filled.any(axis=0)
-    return max([c for c in annotations if is_used[c]][:5], key=score_column, default=None)
+    used = [column for column in annotations if (body.kinds[:, column] != EMPTY).any()]
+    return max(used[:5], key=score_column, default=None)
 
 
 def _build_from_sample_rows(

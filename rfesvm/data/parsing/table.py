@@ -1,5 +1,6 @@
 """The table that every format is read into: one row per sample, with no roles assigned."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -164,10 +165,8 @@ class Table:
 
     def get_header_name(self, column: int) -> str:
         """Return a column's name without the block that tells it from another block's column."""
-        name = self.names[column]
-        return next(
-            (name.removesuffix(s) for b in self.blocks if name.endswith(s := f" ({b})")), name
-        )
+        blocks = "|".join(map(re.escape, self.blocks))
+        return re.sub(rf" \(({blocks})\)$", "", self.names[column])
 
     def get_text(self, column: int) -> np.ndarray:
         """Return a column as classes: one spelling per value, and None where it is missing."""
@@ -190,10 +189,6 @@ class Table:
         if codes := list(filter(None, numeric.parse_numeric_codes(self.cell_format.missing))):
             values = np.where(np.isin(values, codes), np.nan, values)
         return pd.factorize(values)[0]
-
-    def get_id_codes(self, column: int) -> np.ndarray:
-        """Return the values of `get_ids` numbered from 0, with -1 where they are missing."""
-        return pd.factorize(self.get_ids(column))[0]
 
     def get_booleans(self, column: int) -> np.ndarray | None:
         """Return a column of true and false as 1, 0 and NaN, or None for any other column."""
@@ -246,36 +241,24 @@ class Table:
         return notes
 
     def to_frame(
-        self, columns: Sequence[int], text_columns: set[int], cell_format: CellFormat | None = None
+        self, columns: Sequence[int], text_columns: set[int], cell_format: CellFormat
     ) -> pd.DataFrame:
-        """Return `columns`: those in `text_columns` as text, and the others as finite floats.
-
-        Missing-value codes that are numbers are replaced only if `cell_format` is given.
-        """
-        if cell_format is None:
-            cell_format = DEFAULT_FORMAT
-        else:
-            current = self.cell_format
-            cell_format = replace(cell_format, missing=current.missing, censored=current.censored)
+        """Return `columns`: those in `text_columns` as text, and the others as finite floats."""
+        current = self.cell_format
+        cell_format = replace(cell_format, missing=current.missing, censored=current.censored)
         selected = [column for column in columns if column not in text_columns]
         names = [self.names[column] for column in selected]
         tokens = self._get_numeric_tokens(selected)
-        numeric.check_numbers(
-            tokens,
-            lambda sample, index: (
-                quote_text(self.get_cells(selected[index])[sample]),
-                self.describe_cell(sample, selected[index]),
-            ),
-        )
+
+        def describe_cell(row: int, index: int) -> tuple[str, str]:
+            column = selected[index]
+            return quote_text(self.get_cells(column)[row]), self.describe_cell(row, column)
+
+        numeric.check_numbers(tokens, describe_cell)
         numbers = numeric.convert_tokens(tokens, names, cell_format)[0]
-        frame = pd.DataFrame(numbers, columns=names, copy=False)
-        if len(selected) == len(columns):
-            return frame
-        selected = [column for column in columns if column in text_columns]
-        text = np.array([self._unify_column(c, cell_format.missing_codes) for c in selected])
-        names = [self.names[column] for column in selected]
-        frame = pd.concat([frame, pd.DataFrame(text.T, columns=names, dtype=object)], axis=1)
-        return frame[[self.names[column] for column in columns]]
+        texts = {self.names[c]: self._unify_column(c, current.missing_codes) for c in text_columns}
+        parts = pd.DataFrame(numbers, columns=names, copy=False), pd.DataFrame(texts, dtype=object)
+        return pd.concat(parts, axis=1)[[self.names[column] for column in columns]]
 
     def add_value_note(self, column: int, note: Note) -> None:
         """Add a note that quotes the cells of `column`."""

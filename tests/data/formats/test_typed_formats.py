@@ -193,7 +193,7 @@ def test_read_source_arff_weights_tabs_comments_and_escapes(tmp_path):
         "1.5\tMale\t20240105 % first\n2.5, 'a\\'s, %', 20240106, {5}\n{1 male, 2 20240107}, {0.5}\n"
     )
     table = read_source(Source(write_file(tmp_path, text, "a.arff")))
-    assert table.to_frame([0, 1], {1}).to_numpy().tolist() == [
+    assert table.to_frame([0, 1], {1}, table.cell_format).to_numpy().tolist() == [
         [1.5, "Male"],
         [2.5, "a's, %"],
         [0, "male"],

@@ -180,3 +180,9 @@ def test_read_column_names_either_orientation_has_features(tmp_path, is_transpos
 )
 def test_name_index_find_all_prefers_exact_name(pattern, expected):
     assert NameIndex(["IL6", "IL10", "IL2 [mg/l]", "A*", "AB"]).find_all(pattern) == expected
+
+
+def test_join_tables_one_row_with_other_id_raises(tmp_path):
+    texts = {"a.csv": "id,x,sex\nS1,1.5,F\n", "b.csv": "id,y,sex\nS2,2.5,F\n"}
+    with pytest.raises(InputError, match="never joined by their order"):
+        read_tables([write_file(tmp_path, text, name) for name, text in texts.items()])

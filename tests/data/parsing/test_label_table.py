@@ -226,6 +226,7 @@ def format_names(template, ids=IDS):
         "D:\\raw\\2024_{id}_Slot1-{plate}{run}_1_40{run}.d",
         "Abundance: F{run}: Sample, {id}",
         "{plate}_{id}",
+        "Area{id}",
     ],
 )
 def test_label_table_matches_ids_inside_varying_text(tmp_path, template):
@@ -309,3 +310,12 @@ def test_read_source_label_key_with_same_name_is_not_duplicated(tmp_path):
     methods = [note.redacted for note in table.notes if note.kind == "method"]
     assert methods == ["Samples that 'labels.csv' lacks were left out: 1."]
     assert [note.redacted for note in table.value_notes.values()] == ["No label for [withheld]."]
+
+
+def test_read_source_only_column_of_label_table_is_never_ids(tmp_path):
+    days = np.arange(24) * 7 % 24 + 2
+    path = write_file(tmp_path, PATIENTS[FEATURES].assign(id=range(3, 27)))
+    labels = write_file(tmp_path, pd.DataFrame({"days": days}), "labels.csv")
+    np.testing.assert_array_equal(
+        read_source(Source(path, labels_from=labels)).numbers[:, -1], days
+    )
