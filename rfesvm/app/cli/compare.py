@@ -4,17 +4,15 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rfesvm.app.cli.parser import CommandParser
-from rfesvm.app.terminal import escape_control_characters, stderr_console
+from rfesvm.app.comparison import NamedRun, compare_runs, print_comparisons, write_comparisons
+from rfesvm.app.terminal import print_lines, stderr_console, stdout_console
+from rfesvm.app.tracking import mlflow_store
 from rfesvm.errors import InputError
-from rfesvm.results import is_finished
-from rfesvm.results.file_names import PREDICTIONS_FILE, RESULT_FILE
-from rfesvm.settings.tracking import TrackingSettings
-
-if TYPE_CHECKING:
-    from rfesvm.app.comparison import NamedRun
+from rfesvm.results import SavedRun, is_finished
+from rfesvm.results.file_names import COMPARISON_TABLE_FILE, PREDICTIONS_FILE, RESULT_FILE
+from rfesvm.settings.execution import TrackingSettings
 
 DEFAULT_OUTPUT_DIRECTORY = Path("rfesvm-runs", "comparison")
 
@@ -41,16 +39,18 @@ def run_command(arguments: Namespace) -> None:
         raise InputError("Compare either directories or an MLflow experiment, not both.")
     directories = [run for typed in arguments.directories for run in _find_finished_runs(typed)]
     output_directory = arguments.output_dir.expanduser()
-
-    from rfesvm.app.comparison import compare_directories, present_comparison
-
-    if directories:
-        compare_directories(directories, output_directory)
-        return
+    distinct = dict.fromkeys(directory.resolve() for directory in directories)
+    runs = [NamedRun(directory.name, SavedRun.load(directory)) for directory in distinct]
     with tempfile.TemporaryDirectory() as download_directory:
         tracking = TrackingSettings(**arguments.tracking_settings)
-        runs = list(_download_runs(tracking, Path(download_directory)))
-        present_comparison(runs, output_directory)
+        runs = runs or list(_download_runs(tracking, Path(download_directory)))
+        if not runs:
+            raise InputError("There is no finished run to compare.")
+        print_comparisons(comparisons := compare_runs(runs))
+        write_comparisons(comparisons, output_directory)
+    print_lines(
+        stdout_console, f"Saved {COMPARISON_TABLE_FILE}, .png and .svg in {output_directory}"
+    )
 
 
 def _find_finished_runs(argument: str) -> list[Path]:
@@ -69,17 +69,13 @@ def _find_finished_runs(argument: str) -> list[Path]:
     return sorted(runs)
 
 
-def _download_runs(tracking: TrackingSettings, download_directory: Path) -> Iterator["NamedRun"]:
+def _download_runs(tracking: TrackingSettings, download_directory: Path) -> Iterator[NamedRun]:
     """Yield the experiment's runs that have results, and name the others on stderr."""
-    from rfesvm.app.comparison import NamedRun
-    from rfesvm.app.tracking import mlflow_store
-    from rfesvm.results import SavedRun
-
     uri = mlflow_store.resolve_uri(tracking.uri)
     client, experiment_id = mlflow_store.find_experiment(uri, tracking.experiment)
     with mlflow_store.report_store_errors(uri):
         runs = list(mlflow_store.search_runs(client, experiment_id))
-    sweep_ids = {run.data.tags.get("mlflow.parentRunId") for run in runs}
+    sweep_ids = {run.data.tags.get(mlflow_store.PARENT_TAG) for run in runs}
     for run in runs:
         if run.info.run_id in sweep_ids:
             continue
@@ -100,4 +96,4 @@ def _download_runs(tracking: TrackingSettings, download_directory: Path) -> Iter
 
 
 def _print_omission(name: str, reason: str) -> None:
-    stderr_console.print(escape_control_characters(f"Left out {name}: {reason}."))
+    print_lines(stderr_console, f"Left out {name}: {reason}.")

@@ -8,19 +8,26 @@ import sys
 import tempfile
 import time
 from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from http.client import HTTPConnection
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from rfesvm.app.cli.parser import CommandParser
 from rfesvm.app.terminal import stdout_console
-from rfesvm.app.tracking import mlflow_store
-from rfesvm.app.tracking.saved_view import save_runs_view
+from rfesvm.app.tracking import mlflow_internals, mlflow_store
 from rfesvm.errors import InputError
-from rfesvm.settings.credentials import hide_credentials
-from rfesvm.settings.tracking import TrackingSettings
+from rfesvm.settings.execution import TrackingSettings
+from rfesvm.settings.keys import hide_credentials, is_result_neutral
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
 
 HOST = "127.0.0.1"
 DEFAULT_PORTS = range(5000, 5100)
+_MAX_PARAM_COLUMNS = 8
+_MAX_RUNS_READ = 200
 
 
 def add_arguments(parser: CommandParser) -> None:
@@ -38,12 +45,12 @@ def run_command(arguments: Namespace) -> None:
     settings = TrackingSettings(**arguments.tracking_settings)
     uri = mlflow_store.resolve_uri(settings.uri)
     if not mlflow_store.is_database(uri):
-        url = mlflow_store.format_server_url(uri) + save_runs_view(uri, settings.experiment)
+        url = mlflow_store.format_server_url(uri) + _save_runs_view(uri, settings.experiment)
         stdout_console.print(f"This server has its own UI: {url}")
         return
 
     port = _find_free_port(arguments.port)
-    url = f"http://{HOST}:{port}{save_runs_view(uri, settings.experiment)}"
+    url = f"http://{HOST}:{port}{_save_runs_view(uri, settings.experiment)}"
     stdout_console.print(f"Starting MLflow's UI on {hide_credentials(uri)} ...")
     # SIGTERM must stop the server as SIGINT does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -74,6 +81,36 @@ def is_server_ready(port: int) -> bool:
         return False
     finally:
         connection.close()
+
+
+def _save_runs_view(uri: str, experiment: str) -> str:
+    """Save a view with the columns that a review needs, and return the URL path that opens it."""
+    client, experiment_id = mlflow_store.find_experiment(uri, experiment)
+    with mlflow_store.report_store_errors(uri):
+        runs = client.search_runs([experiment_id], max_results=_MAX_RUNS_READ)
+    columns = {("tags", "estimate"): 170, ("tags", "caveat"): 110, ("metrics", "n_selected"): 110}
+    if not any("caveat" in run.data.tags for run in runs):
+        del columns["tags", "caveat"]
+    for key in _find_varying_params(runs)[:_MAX_PARAM_COLUMNS]:
+        columns["params", key] = max(80, 24 + 8 * len(key))  # wide enough for the header
+    path = mlflow_internals.RUNS_PAGE.format(experiment_id)
+    with suppress(Exception):  # a read-only store opens on MLflow's default view
+        path += mlflow_internals.save_view(client, experiment_id, columns)
+    return path
+
+
+def _find_varying_params(runs: Sequence["Run"]) -> list[str]:
+    """Return the result settings that differ between runs, those of sweeps first."""
+    values, swept_values = defaultdict(set), defaultdict(set)
+    for run in runs:
+        for key, value in run.data.params.items():
+            values[key].add(value)
+            if parent_id := run.data.tags.get(mlflow_store.PARENT_TAG):
+                swept_values[parent_id, key].add(value)
+    swept = {key for (_, key), distinct in swept_values.items() if len(distinct) > 1}
+    varying = [key for key in values if len(values[key]) > 1]
+    shown = [key for key in varying if key == "data.path" or not is_result_neutral(key)]
+    return sorted(shown, key=lambda key: (key not in swept, key))
 
 
 def _find_free_port(requested: int | None) -> int:

@@ -1,15 +1,20 @@
 """A sweep's report, and the sweep's result in the report of each of its runs."""
 
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
-from rfesvm.app.comparison.table import ComparedRun, RunComparison
+from rfesvm.app.comparison import tables
+from rfesvm.app.comparison.figures import plot_size_curves
+from rfesvm.app.comparison.grouping import NamedRun, RunComparison
 from rfesvm.evaluation.comparison import N_BOOTSTRAPS
-from rfesvm.report.formatting import format_count, format_score
-from rfesvm.report.methods import Methods, compose_methods, describe_resampling, describe_software
+from rfesvm.formatting import format_count, format_list
+from rfesvm.report.methods import compose_methods, describe_resampling
 from rfesvm.report.page import render_template, write_page
-from rfesvm.report.tables import Cell, IntervalRow, Table, make_score_cell
+from rfesvm.report.plotting import Plot
+from rfesvm.report.tables import IntervalRow
 from rfesvm.results import write_atomically
 from rfesvm.results.file_names import REPORT_FILE
 
@@ -20,89 +25,92 @@ _SWEEP_PART = re.compile(
 )
 
 
-def write_sweep_report(comparisons: list[RunComparison], figure: bytes, directory: Path) -> None:
-    """Write the report of the sweep in `directory`. `figure` is the comparison as SVG."""
-    # A corrected estimate leads, even if an earlier comparison has none.
-    ordered = sorted(comparisons, key=lambda comparison: comparison.corrected is None)
-    sections = [
-        {
-            "comparison": comparison,
-            "interval_rows": _list_interval_rows(comparison),
-            "table": _build_table(comparison),
-            "links": [f"{quote(row.name)}/{REPORT_FILE}" for row in comparison.rows],
-        }
-        for comparison in ordered
-    ]
+def write_sweep_report(comparisons: Sequence[RunComparison], plot: Plot, directory: Path) -> None:
+    """Write the report of the sweep in `directory`, which holds each job under its name."""
+    sections = [_build_section(item, number) for number, item in enumerate(comparisons, 1)]
+    records = [row.records[0] for item in comparisons for row in item.run_rows]
+    seeds = sorted({record.selector["random_state"] for record in records})
+    software = (
+        f"The analysis used rfesvm {records[0].versions['rfesvm']} with the random "
+        f"{'seeds' if seeds[1:] else 'seed'} {format_list(seeds)}."
+    )
     write_page(
         "sweep.html",
         directory,
+        [plot, *(section["curves"] for section in sections if section["curves"])],
         sections=sections,
-        n_runs=sum(len(comparison.rows) for comparison in comparisons),
-        comparison_svg=figure,
-        methods=_describe_methods(ordered),
+        n_runs=len(records),
+        explanation=tables.describe_tables(comparisons),
+        methods=compose_methods({"Sweep": _describe_sweep(comparisons), "Software": [software]}),
     )
-    for comparison in comparisons:
+    for comparison, section in zip(comparisons, sections, strict=True):
         for rank, row in enumerate(comparison.rows, 1):
-            _update_run_report(row, rank, comparison)
+            sweep = {"rank": rank, "comparison": comparison, "headline": section["headline"]}
+            for item in row.runs:
+                _update_run_report(directory / item.name / REPORT_FILE, item, sweep)
 
 
-def _update_run_report(row: ComparedRun, rank: int, comparison: RunComparison) -> None:
+def _build_section(comparison: RunComparison, number: int) -> dict[str, Any]:
+    # Where the sweep ran other settings on other folds, no table's estimate stands for it.
+    headline = None if comparison.is_partial else comparison.headline
+    intervals = []
+    if headline and (estimate := comparison.record.estimate):
+        own = IntervalRow("Its own estimate, inflated", *comparison.rows[0].score)
+        leading = [IntervalRow("The best, corrected", *headline.score), own]
+        intervals = leading if comparison.corrected else [IntervalRow("Estimate", *headline.score)]
+        intervals.append(IntervalRow("Chance", estimate.chance))
+    rows = tables.list_table_rows(comparison)
+    return {
+        "comparison": comparison,
+        "headline": headline,
+        "intervals": intervals,
+        "runs": tables.build_run_table(comparison),
+        "links": [f"{quote(row.runs[0].name)}/{REPORT_FILE}" for row in rows],
+        "remarks": " ".join(tables.iter_remarks(comparison)),
+        "features": tables.build_feature_table(comparison),
+        "curves": headline and plot_size_curves(comparison, f"estimate_by_size_{number}"),
+    }
+
+
+def _update_run_report(path: Path, item: NamedRun, sweep: dict[str, Any]) -> None:
     """Render only the sweep's parts again, which takes neither the run's model nor its figures."""
-    path = row.run.directory / REPORT_FILE
-    if not row.score or not path.is_file():
-        return
-    sweep = {"rank": rank, "n_runs": len(comparison.rows), "corrected": comparison.corrected}
-    context = {"estimate": row.record.estimate, "sweep": sweep}
-    page = path.read_text("utf-8")
-    updated = _SWEEP_PART.sub(lambda part: render_template(part[1], **context).strip(), page)
-    if updated != page:
+    if item.run.record.estimate and path.is_file():
+        context, page = (
+            {"estimate": item.run.record.estimate, "sweep": sweep},
+            path.read_text("utf-8"),
+        )
+        updated = _SWEEP_PART.sub(lambda part: render_template(part[1], **context).strip(), page)
         write_atomically(path, updated)
 
 
-def _list_interval_rows(comparison: RunComparison) -> list[IntervalRow]:
-    best = comparison.rows[0].score
-    if not (comparison.corrected and best):
-        return []
-    return [
-        IntervalRow("The best run, corrected", *comparison.corrected),
-        IntervalRow("Its own estimate, inflated", *best),
-        IntervalRow("Chance", comparison.chance),
-    ]
-
-
-def _build_table(comparison: RunComparison) -> Table:
-    rows = []
-    for row in comparison.rows:
-        cells = [Cell(format_score(row.record.search_score))]
-        if row.score:
-            cells = [
-                make_score_cell(*row.score),
-                make_score_cell(*row.difference, "+") if row.difference else Cell("best"),
-                make_score_cell(row.stability, None),
-            ]
-        cells.append(Cell(f"{len(row.record.selected_features):,}"))
-        rows.append((row.label, cells))
-    scores = ["Balanced accuracy", "Against the best", "Stability"]
-    headers = scores if comparison.rows[0].score else ["Search score (optimistic)"]
-    return Table(["Run", *headers, "Features"], rows)
-
-
-def _describe_methods(comparisons: list[RunComparison]) -> Methods:
-    comparison = comparisons[0]
-    record, sentences = comparison.rows[0].record, []
-    if record.estimate:
-        sentences += [
-            f"For {format_count(len(comparison.rows), 'configuration')}, the whole procedure was "
-            "evaluated by nested cross-validation [@bias] on the same outer folds.",
-            describe_resampling(record.estimate),
-        ]
-    if comparison.corrected:
-        units = "groups" if record.groups else "samples"
-        sentences.append(
-            "The best configuration’s balanced accuracy was corrected for its selection by "
-            f"bootstrap bias correction [@bootstrap_correction]: on each of {N_BOOTSTRAPS:,} "
-            f"resamples of the {units}, the configuration with the best outer predictions "
-            f"was chosen, and then scored on the {units} that the resample omitted."
+def _describe_sweep(comparisons: Sequence[RunComparison]) -> Iterator[str]:
+    evaluated = [(item, item.record.estimate) for item in comparisons if item.record.estimate]
+    if len(evaluated) > 1:
+        yield (
+            f"The runs formed {len(evaluated)} sets with different samples or outer folds, and "
+            "were compared only within a set."
         )
-    sentences.append("Each run’s report has the methods of its model.")
-    return compose_methods({"Sweep": sentences, "Software": [describe_software(record)]})
+    for item, estimate in evaluated if len(evaluated) == 1 else []:
+        n_seeds = max(len(row.runs) for row in item.rows)
+        yield (
+            f"For {format_count(len(item.rows), 'configuration')}, the whole procedure was "
+            "evaluated by nested cross-validation [@bias]"
+            f"{' on the same outer folds' * (len(item.rows) > 1)}"
+            f"{f', once with each of {n_seeds} random seeds' * (n_seeds > 1)}."
+        )
+        yield describe_resampling(estimate)
+    if any(len(row.runs) > 1 for item in comparisons for row in item.rows):
+        yield (
+            "Runs that differed only in their seed were replicates: their estimates and confidence "
+            "limits were averaged, and no seed was chosen."
+        )
+    if any(item.corrected and not item.is_partial for item in comparisons):
+        record, estimate = evaluated[0][0].record, evaluated[0][1]
+        units = "sites" if estimate.scheme == "site" else "groups" if record.groups else "samples"
+        yield (
+            "The best configuration’s estimate was corrected for its selection by bootstrap bias "
+            f"correction [@bootstrap_correction]: on each of {N_BOOTSTRAPS:,} resamples of the "
+            f"{units}, the configuration with the best outer predictions was chosen, and then "
+            f"scored on the {units} that the resample omitted."
+        )
+    yield "Each run’s report has the methods of its model."

@@ -10,7 +10,7 @@ from rfesvm.app.tracking.mlflow_store import format_ui_command
 from rfesvm.app.tracking.tracker import Status, Tracker
 from rfesvm.data import Dataset
 from rfesvm.results.file_names import REPORT_FILE
-from rfesvm.settings.tracking import TrackingSettings
+from rfesvm.settings.execution import TrackingSettings
 
 
 @contextmanager

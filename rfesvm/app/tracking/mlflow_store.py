@@ -10,15 +10,17 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote, unquote
 
-from rfesvm.app.tracking.relocation import relocate_artifacts
+from filelock import FileLock
+
+from rfesvm.app.tracking import mlflow_internals
 from rfesvm.errors import InputError
-from rfesvm.settings.credentials import hide_credentials
-from rfesvm.settings.tracking import TrackingSettings
+from rfesvm.results import write_atomically
+from rfesvm.settings.execution import TrackingSettings
+from rfesvm.settings.keys import hide_credentials
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -28,8 +30,7 @@ Result = TypeVar("Result")
 
 DEFAULT_EXPERIMENT = TrackingSettings.experiment
 CONNECT_TIMEOUT_SECONDS = 5.0
-# MLflow's UI shows an experiment of unknown kind as a GenAI project.
-_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+PARENT_TAG = "mlflow.parentRunId"
 _SQLITE_PREFIX = "sqlite:///"
 _DATABASE_SCHEMES = ("sqlite", "postgresql", "mysql", "mssql")
 
@@ -43,8 +44,6 @@ _ENVIRONMENT_DEFAULTS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     # That line would show a password in the URI.
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    # A uv project in the working directory is unrelated to the model.
-    "MLFLOW_UV_AUTO_DETECT": "false",
 }
 
 
@@ -89,49 +88,29 @@ def format_ui_command(uri: str, experiment: str) -> str:
     return shlex.join(arguments)
 
 
-def configure_mlflow() -> None:
-    """Disable telemetry and shorten the retries. MLflow reads some of this when it is imported."""
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    for name, value in _ENVIRONMENT_DEFAULTS.items():
-        os.environ.setdefault(name, value)
-
-
 def create_client(uri: str) -> "MlflowClient":
-    """Return a client. This is cheap after the first call, because MLflow caches the store."""
-    configure_mlflow()
+    """Return a client, without telemetry and with short retries."""
+    _configure_mlflow()
     from mlflow import MlflowClient
 
     return MlflowClient(uri)
 
 
-def preload_store(is_new: bool) -> None:
-    """Do the slow parts of opening a store, without creating anything that the user can see."""
-    configure_mlflow()
-    import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
-
-    if is_new:
-        _build_empty_database()
-
-
-def open_experiment(uri: str, name: str) -> str:
-    """Return the experiment's id. The store and the experiment are created if they are new."""
-    from filelock import FileLock
-
+def open_experiment(uri: str, name: str) -> tuple["MlflowClient", str]:
+    """Return a client and the experiment's id. The store and the experiment are created if new."""
     with report_store_errors(uri):
         database = get_sqlite_path(uri)
         if database is None:
-            return _get_or_create_experiment(_connect_client(uri), name)
-        preload_store(is_new=False)  # before the lock is taken
+            client = _connect_client(uri)
+            return client, _get_or_create_experiment(client, name)
         database.parent.mkdir(parents=True, exist_ok=True)
         # Processes that create the tables or an experiment concurrently crash.
         with FileLock(f"{database}.lock"):
             if not database.exists() or database.stat().st_size == 0:
-                from rfesvm.results import write_atomically
-
                 write_atomically(database, _build_empty_database())
             client = _connect_client(uri)
-            relocate_artifacts(database, name)
-            return _get_or_create_experiment(client, name)
+            mlflow_internals.relocate_artifacts(database, name)
+            return client, _get_or_create_experiment(client, name)
 
 
 def find_experiment(uri: str, name: str) -> tuple["MlflowClient", str]:
@@ -146,7 +125,7 @@ def find_experiment(uri: str, name: str) -> tuple["MlflowClient", str]:
         client = _connect_client(uri)
         if database:
             with suppress(sqlite3.OperationalError):  # a read-only store can still be listed
-                relocate_artifacts(database, name)
+                mlflow_internals.relocate_artifacts(database, name)
         experiment = client.get_experiment_by_name(name)
         if experiment is None or experiment.lifecycle_stage != "active":
             names = ", ".join(sorted(other.name for other in client.search_experiments()))
@@ -213,7 +192,13 @@ def _format_sqlite_uri(path: Path) -> str:
     return _SQLITE_PREFIX + re.sub(r"[%?]", lambda match: quote(match[0]), path.as_posix())
 
 
-@cache
+def _configure_mlflow() -> None:
+    """Set the variables that MLflow reads, some of them when it is imported."""
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    for name, value in _ENVIRONMENT_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
 def _build_empty_database() -> bytes:
     """Create the tables in a temporary file, because a partly created store never opens again."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
@@ -230,20 +215,17 @@ def _connect_client(uri: str) -> "MlflowClient":
         )
         return client
 
-    preload_store(is_new=False)
+    _configure_mlflow()
     import sqlalchemy
-    from mlflow.store.db.base_sql_model import Base
 
     # MLflow would retry an unreachable database for well over a minute.
     engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
     call_with_timeout(CONNECT_TIMEOUT_SECONDS, lambda: engine.connect().close())
-    # MLflow would migrate a store that lacks tables in place, silently and without a backup.
-    tables = set(sqlalchemy.inspect(engine).get_table_names())
-    if "runs" not in tables or tables.issuperset(Base.metadata.tables):
+    if not mlflow_internals.needs_schema_upgrade(sqlalchemy.inspect(engine).get_table_names()):
         try:
             return create_client(uri)
         except Exception as error:
-            if "out-of-date database schema" not in str(error):
+            if not mlflow_internals.is_schema_mismatch(error):
                 raise
     command = shlex.join([sys.executable, "-m", "mlflow", "db", "upgrade", hide_credentials(uri)])
     raise InputError(
@@ -261,7 +243,7 @@ def _get_or_create_experiment(client: "MlflowClient", name: str) -> str:
     if experiment is None:
         try:
             artifact_root = _get_artifact_root(client.tracking_uri)
-            return client.create_experiment(name, artifact_root, _EXPERIMENT_TAGS)
+            return client.create_experiment(name, artifact_root, mlflow_internals.EXPERIMENT_TAGS)
         except MlflowException:
             # A server has no lock, so another job may have created it meanwhile.
             experiment = client.get_experiment_by_name(name)

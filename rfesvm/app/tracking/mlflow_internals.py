@@ -1,11 +1,26 @@
-"""Repairs the absolute artifact paths in a SQLite store whose directory was moved or copied."""
+"""Everything that depends on MLflow's private modules, tables and UI state.
 
+MLflow has no public interface for these. Check them before raising its upper bound.
+"""
+
+import json
 import os
 import re
 import sqlite3
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+# The UI shows an experiment of unknown kind as a GenAI project.
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+# Without workflowType, an experiment opens on the GenAI view.
+RUNS_PAGE = "/#/experiments/{}/runs?workflowType=machine_learning"
+VIEW_NAME = "rfesvm"
 
 # The experiment locations that rfesvm and MLflow choose by default.
 _DEFAULT_LOCATION = re.compile(r".*[/\\](mlartifacts|mlruns[/\\]\d+)")
@@ -15,6 +30,45 @@ _ARTIFACT_COLUMNS = (
     ("logged_models", "artifact_location", "0"),
     ("model_versions", "storage_location", "0"),
 )
+
+
+def needs_schema_upgrade(table_names: Iterable[str]) -> bool:
+    """Whether a store lacks tables, which MLflow would add silently and without a backup."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlRun
+
+    tables = set(table_names)
+    return "runs" in tables and not tables.issuperset(SqlRun.metadata.tables)
+
+
+def is_schema_mismatch(error: Exception) -> bool:
+    """Whether MLflow refused a store's schema version. It has no error code for that."""
+    return "out-of-date database schema" in str(error)
+
+
+def build_table_tag(file_name: str) -> dict[str, str]:
+    """Return the tag that shows an artifact as a table. `log_table` sets it, but only appends."""
+    return {"mlflow.loggedArtifacts": json.dumps([{"path": file_name, "type": "table"}])}
+
+
+def save_view(
+    client: "MlflowClient", experiment_id: str, columns: Mapping[tuple[str, str], int]
+) -> str:
+    """Save a view of the runs table, and return the URL parameter that opens it.
+
+    `columns` maps "tags", "metrics" or "params", and a key, to a width in pixels.
+    """
+    selected = {f"{kind}.`{key}`": width for (kind, key), width in columns.items()}
+    widths = {"attributes.`Run Name`": 200, **selected, "runDateAndNestInfo": 100}
+    state = {
+        "selectedColumns": list(selected),
+        "columnOrder": list(widths),
+        "columnWidths": widths,
+        # Ties are newest first. Sorted by time alone, a sweep's jobs would be collapsed under it.
+        "orderByKey": "params.`data.path`",
+    }
+    tag = f"mlflow.sharedViewState.{VIEW_NAME}"
+    client.set_experiment_tag(experiment_id, tag, json.dumps(state))
+    return f"&viewStateShareKey={VIEW_NAME}"
 
 
 def relocate_artifacts(database: Path, experiment_name: str) -> None:
