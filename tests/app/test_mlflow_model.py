@@ -2,8 +2,11 @@ import io
 
 import numpy as np
 import pandas as pd
+import pytest
+from sklearn.metrics import mean_absolute_error
 
 from rfesvm.app.cli.main import main
+from rfesvm.app.tracking.mlflow_store import create_client
 from rfesvm.results import SavedRun
 from tests.app.tracking.stores import connect_tracker
 
@@ -54,3 +57,31 @@ def test_predict_command_saved_model_and_mlflow_model_parse_alike(tmp_path, monk
     assert logged.predict(new).tolist() == printed["prediction"].tolist()
     for model in (run.model, logged.get_raw_model()):
         np.testing.assert_allclose(model.predict_proba(new)[:, 0], expected)
+
+    with pytest.warns(UserWarning, match="East"):
+        logged.predict(new.assign(scanner="East"))
+
+
+def test_regression_logs_rounds_estimate_and_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := connect_tracker("mlflow.db").uri)
+    monkeypatch.setattr("rfesvm.report.write_report", lambda *_: None)
+    make_patients(40, seed=0).to_csv("data.csv", index=False)
+    settings = ["data.label=volume", "evaluation.folds=3", "evaluation.baselines=[ridge]"]
+    assert main(["data.csv", *settings, "n_jobs=1", "output_dir=run"]) == 0
+    run = SavedRun.load("run")
+    client, run_id = create_client(uri), run.record.mlflow_run_id
+    metrics, estimate = client.get_run(run_id).data.metrics, run.result["estimate"]
+    error = mean_absolute_error(run.predictions["label"], run.predictions["prediction"])
+    assert metrics["estimate_mean_absolute_error"] == pytest.approx(error)
+    assert metrics["estimate_r2"] == estimate["r2"]
+    assert metrics["estimate_interval_low"] == estimate["intervals"]["r2"][0]
+    assert metrics["baseline_ridge"] == estimate["baselines"]["ridge"]["r2"]
+    rounds = sorted(client.get_metric_history(run_id, "round_score"), key=lambda point: point.step)
+    assert [point.value for point in rounds] == run.candidates.query("chosen")["score"].tolist()
+
+    import mlflow
+
+    logged, new = mlflow.pyfunc.load_model(f"runs:/{run_id}/model"), make_patients(8, seed=1)
+    assert logged.metadata.signature.outputs.input_types() == [mlflow.types.DataType.double]
+    np.testing.assert_array_equal(logged.predict(new), run.model.predict(new))

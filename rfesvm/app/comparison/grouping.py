@@ -1,5 +1,6 @@
 """Group runs into tables that can be paired, pool replicates, and rank the configurations."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -265,9 +266,10 @@ def _add_labels(rows: list[Row], shared: Mapping[str, Any]) -> list[Row]:
     labeled, occurrences = [], Counter[str]()
     for row, label in zip(rows, texts, strict=True):
         if texts.count(label) > 1 or not (label or len(row.runs) > 1):
-            # A job's name is its number, and then its settings again.
-            name = row.runs[0].name
-            label = f"{label} {name.partition('-')[0] if name.startswith('job') else name}".strip()
+            # A run's name and a job's directory repeat some of the settings.
+            known = {*label.split(), *re.split("[ =]", label)}
+            words = re.split(r"[ ,]|(?<=^job\d\d)-", row.runs[0].name)
+            label = " ".join([label, *(word for word in words if word not in known)]).strip()
         occurrences[label] += 1
         suffix = f" ({occurrences[label]})" if occurrences[label] > 1 else ""
         labeled.append(replace(row, label=label + suffix))

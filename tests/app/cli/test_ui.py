@@ -54,9 +54,6 @@ def test_ui_serves_saved_view_until_sigterm(uri, tmp_path):
         "metrics.`n_selected`",
         "params.`C`",
         "params.`kernel`",
-        "metrics.`estimate_balanced_accuracy`",
-        "metrics.`estimate_interval_low`",
-        "metrics.`estimate_interval_high`",
     ]
 
 

@@ -34,7 +34,7 @@ def make_run(dataset, directory, kernel="linear", nested=True, **options):
         estimate = nested_estimate(
             selector, dataset.X, dataset.y, folds=3, baselines=["all_features"]
         )
-    settings = {"kernel": {"name": kernel}, "C": 1.0, "output_dir": str(directory)}
+    settings = {"data": {}, "kernel": {"name": kernel}, "C": 1.0, "output_dir": str(directory)}
     run = SavedRun.from_fit(
         dataset=dataset, selector=selector, estimate=estimate, settings=settings, seconds=1.5
     )

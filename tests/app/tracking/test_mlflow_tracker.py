@@ -1,8 +1,5 @@
+import html
 import json
-import os
-import socket
-import subprocess
-import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rfesvm.app.cli import ui
-from rfesvm.app.cli.main import main
-from rfesvm.app.tracking import keys, mlflow_store, mlflow_tracker
+from rfesvm.app.tracking import keys, mlflow_store
+from rfesvm.results import SavedRun
 from tests.app.tracking.runs import SPECIAL_NAMES, log_run, make_dataset, make_run
 from tests.app.tracking.stores import connect_tracker, wait_until
 
@@ -82,7 +78,43 @@ def test_log_results_records_rounds_settings_summary_and_files(tracker, client, 
     assert {key: metrics[key] for key in expected} == expected
 
     written = {path.name for path in output_directory.iterdir()} - {"patients.csv"}
-    assert list_artifacts(client, run_id) == written | {"rounds.json"}
+    assert list_artifacts(client, run_id) == written | {"rounds.json", "config.yaml"}
+
+    search_scores = chosen.set_index("n_features")["score"].sort_index()
+    assert get_series(client, run_id, "search_score_by_size") == list(search_scores.items())
+    curve = [(item["size"], item["balanced_accuracy"]) for item in estimate["by_size"]]
+    assert get_series(client, run_id, "estimate_by_size") == curve != []
+    assert get_series(client, run_id, "curves/estimate_by_size") == curve
+    description = html.unescape(run.data.tags["mlflow.note.content"]).replace("\\", "")
+    assert f"{estimate['balanced_accuracy']:.3f}" in description
+    assert ", ".join(selected).replace("\\", "") in description
+    assert "<b>" not in run.data.tags["mlflow.note.content"]
+
+
+def test_build_params_similar_columns_get_distinct_keys(tracker, client, tmp_path):
+    columns = [
+        "CD4 (%)",
+        "CD4 (#)",
+        "CD4 ___",
+        "x" * 300 + "a",
+        "x" * 300 + "b",
+        "a/../b",
+        "Ward 1",
+    ]
+    where = {column: [str(index)] for index, column in enumerate(columns)}
+    run_id = tracker.start("x", {"data": {"where": where}}, None, tmp_path)
+    tracker.end("FINISHED")
+    params = client.get_run(run_id).data.params
+    assert sorted(map(json.loads, params.values())) == list(where.values())
+    assert params["data.where.Ward 1"] == '["6"]'
+
+
+def test_build_params_long_value_ends_with_marker(tracker, client, tmp_path):
+    names = [f"feature_{index}" for index in range(1000)]
+    run_id = tracker.start("x", {"data": {"exclude": names}}, None, tmp_path)
+    tracker.end("FINISHED")
+    assert client.get_run(run_id).data.params["data.exclude"].endswith("(cut; see config.yaml)")
+    assert "feature_999" in Path(client.download_artifacts(run_id, "config.yaml")).read_text()
 
 
 def test_log_round_arrives_before_end_with_names_as_text(tracker, client, finished):
@@ -96,7 +128,7 @@ def test_log_round_arrives_before_end_with_names_as_text(tracker, client, finish
 
     run = client.get_run(run_id)
     assert run.info.status == "KILLED"
-    assert json.loads(run.data.params["data.where.a_b__c_._"]) == SPECIAL_NAMES
+    assert [json.loads(value) for value in run.data.params.values()] == [SPECIAL_NAMES]
     table = json.loads(Path(client.download_artifacts(run_id, "rounds.json")).read_bytes())
     table = pd.DataFrame(table["data"], columns=table["columns"])
     removed = selector.history_.query("chosen and round == 1")["feature"].item()
@@ -126,7 +158,13 @@ def test_tags_long_feature_names_stay_valid_json(tracker, client, finished):
     names = [f"wavelet-LLH_glszm_LargeAreaHighGrayLevelEmphasis_{n:03}" for n in range(200)]
     run_id = tracker.start("radiomics", {}, None, output_directory)
     round = SimpleNamespace(
-        number=1, score=0.5, scores=np.ones(1), changed=[], added=False, features=range(200)
+        number=1,
+        score=0.5,
+        scores=np.ones(1),
+        changed=[],
+        added=False,
+        features=range(200),
+        n_features=200,
     )
     tracker.log_round(round, names)
     tracker.end("FINISHED")
@@ -134,7 +172,9 @@ def test_tags_long_feature_names_stay_valid_json(tracker, client, finished):
     rounds = json.loads(Path(client.download_artifacts(run_id, "rounds.json")).read_bytes())
     assert rounds["data"][0][-1] == names
 
-    tags = keys.build_summary_tags(replace(saved.record, selected_features=names))
+    wide_run = SavedRun(replace(saved.record, selected_features=names), output_directory)
+    tags = keys.build_result_tags(wide_run)
+    assert tags[keys.DESCRIPTION_TAG].endswith("(cut; see report.html)")
     client.set_tag(run_id, "selected_features", tags["selected_features"])
     listed = json.loads(client.get_run(run_id).data.tags["selected_features"])
     assert (listed, tags["selected_features_omitted"]) == (names[:142], "58")
@@ -179,29 +219,18 @@ def test_start_repeated_name_is_numbered(tracker, client, tmp_path):
     assert [name.removeprefix('it\'s "50%"') for name in names] == ["", " rbf", " #2", " #3"]
 
 
-def test_end_sweep_closes_dead_children_and_uploads_reports(tracker, client, tmp_path, request):
+def test_end_sweep_fails_children_whose_process_died(tracker, client, tmp_path, request):
     parent_id = tracker.start("sweep", {}, None, tmp_path)
     job = connect_tracker(tracker.uri, request.node.name)
     finished_id = job.start("finished", {}, None, tmp_path / "job00", parent_run_id=parent_id)
     job.end("FINISHED")
     experiment_id = client.get_run(parent_id).info.experiment_id
     dead_id = client.create_run(experiment_id, tags={"mlflow.parentRunId": parent_id}).info.run_id
-    (tmp_path / "comparison.csv").write_text("run\n")
-    (tmp_path / "job00").mkdir()
-    (tmp_path / "job00" / "report.html").write_text("with the corrected estimate")
-    tracker.log_corrected_estimate(0.6, (0.5, 0.7))
     tracker.end("FINISHED")
 
     assert client.get_parent_run(finished_id).info.run_id == parent_id
     statuses = [client.get_run(run_id).info.status for run_id in (parent_id, finished_id, dead_id)]
     assert statuses == ["FINISHED", "FINISHED", "FAILED"]
-    assert list_artifacts(client, parent_id) == {"comparison.csv"}
-    assert list_artifacts(client, finished_id) == {"report.html"}
-    assert client.get_run(parent_id).data.metrics == {
-        "estimate_balanced_accuracy": 0.6,
-        "estimate_interval_low": 0.5,
-        "estimate_interval_high": 0.7,
-    }
 
 
 def test_log_results_after_outage_sends_missed_rounds(tracker, client, finished, monkeypatch):
@@ -241,7 +270,7 @@ def test_log_results_full_store_gives_one_message(finished, tmp_path, capfd):
 
 
 def test_end_killed_does_not_wait_for_hanging_store(tracker, client, tmp_path, monkeypatch):
-    monkeypatch.setattr(mlflow_tracker, "SHORT_TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr("rfesvm.app.tracking.tracker.SHORT_TIMEOUT_SECONDS", 0.1)
     tracker.start("x", {}, None, tmp_path)
     release = threading.Event()
     monkeypatch.setattr(type(client), "set_terminated", lambda *_: release.wait(60))
@@ -270,54 +299,3 @@ def test_logged_model_predicts_as_the_selector(tracker, client, finished, tmp_pa
     model_id = client.get_run(run_id).outputs.model_outputs[0].model_id
     location = Path(client.get_logged_model(model_id).artifact_location.removeprefix("file://"))
     assert {path.suffix for path in location.rglob("*.*")} == {".skops", ".txt", ".yaml"}
-
-
-def test_remote_server_gets_samples_only_on_request_and_may_fail(
-    tracker, finished, tmp_path, capsys
-):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    command = [sys.executable, "-m", "mlflow", "server", "--workers=1", f"--port={port}"]
-    variables = {"MLFLOW_BACKEND_STORE_URI": tracker.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "0"}
-    uri = f"http://user:w0rd@127.0.0.1:{port}"
-    dataset, selector, saved, output_directory = finished
-    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | variables) as server:
-        try:
-            rbf = (
-                dataset,
-                *make_run(dataset, tmp_path / "rbf", "rbf", nested=False),
-                tmp_path / "rbf",
-            )
-            wait_until(lambda: ui.is_server_ready(port))
-            client = mlflow_store.create_client(uri)
-            tables = {"predictions.csv", "optimistic_predictions.csv"}
-            for arguments, log_samples, expected in [
-                (finished, False, {"model.skops"}),
-                (rbf, False, set()),
-                (rbf, True, {"model.skops", *tables}),
-            ]:
-                remote = connect_tracker(uri, "remote", log_samples=log_samples)
-                run_id = log_run(remote, *arguments)
-                run, artifacts = client.get_run(run_id), list_artifacts(client, run_id)
-                assert (run.info.status, remote.problem) == ("FINISHED", None)
-                assert artifacts & {"model.skops", *tables} == expected
-                assert bool(run.outputs and run.outputs.model_outputs) == bool(expected)
-                result = Path(client.download_artifacts(run_id, "result.json", str(tmp_path)))
-                assert log_samples or "training_samples" not in result.read_text("utf-8")
-
-            assert main(["ui", f"tracking.uri={uri}", "tracking.experiment=remote"]) == 0
-            run_id = remote.start("lost", {"tracking": {"uri": uri}}, dataset, output_directory)
-            assert "w0rd" not in str(client.get_run(run_id).to_dictionary())
-        finally:
-            server.terminate()
-
-    with socket.socket() as placeholder:  # holds the port, so that nothing else can take it
-        placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        placeholder.bind(("127.0.0.1", port))
-        remote.log_round(selector.rounds_[0], selector.feature_labels_)
-        remote.log_results(saved, output_directory)
-        remote.end("FINISHED")
-    output = capsys.readouterr().out
-    assert f"127.0.0.1:{port}/#/experiments/" in output
-    assert "incomplete" in remote.problem
-    assert "w0rd" not in remote.problem + output
