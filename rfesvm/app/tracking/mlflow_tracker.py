@@ -1,0 +1,3 @@
+"""An alias, until its last importer has moved."""
+
+from rfesvm.app.tracking.tracker import MlflowTracker as MlflowTracker
