@@ -82,10 +82,7 @@ class Row:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """The outer predictions, with the replicates as further repeats."""
-        tables = [item.run.predictions for item in self.runs]
-        pooled = pd.concat(tables, keys=range(len(tables)), names=["replicate", None])
-        repeats = pooled.groupby(["replicate", "repeat"]).ngroup()
-        return pooled.assign(repeat=repeats).reset_index(drop=True)
+        return pd.concat([item.run.predictions for item in self.runs], ignore_index=True)
 
     def split_replicates(self) -> list["Row"]:
         """Return a row for each run."""
