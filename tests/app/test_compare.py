@@ -29,6 +29,7 @@ CONTINUOUS_DATASET = replace(
     DATASET,
     y=DATASET.X.iloc[:, :2].sum(axis=1).to_numpy() + np.cos(np.arange(32)),
     task="regression",
+    label="age",
 )
 
 
@@ -133,7 +134,7 @@ def test_compare_long_lists_are_abbreviated(run_compare, tmp_path):
         save_run(tmp_path / "runs" / str(index), data={"exclude": excluded})
     table, output = run_compare("runs")
     assert max(map(len, output.splitlines())) <= 120
-    assert (output.count("wavelet"), table["settings"].str.count("wavelet").sum()) == (4, 24)
+    assert (output.count("wavelet"), table["settings"].str.count("wavelet").sum()) == (6, 24)
 
 
 @pytest.mark.parametrize(
