@@ -121,6 +121,23 @@ class Model:
         ndarray of shape (n_samples, n_pairs)
             The decision values.
         """
+        return self.apply_svm(self.standardize(X, sites))
+
+    def standardize(self, X: Any, sites: Any = None) -> Floats:
+        """Apply the preprocessing.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_columns)
+            The samples.
+        sites : array-like of shape (n_samples,), default=None
+            Each sample's site, for a harmonized model. By default, `site_column` of `X`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_encoded_columns)
+            The input of the SVM.
+        """
         X, steps = convert_data_frame(X), self.preprocessor
         sites = self._get_sites(X, sites)
         categories = steps.features.categories | steps.confounds.categories
@@ -131,7 +148,21 @@ class Model:
             columns = dict(zip(table.names, table.numbers, strict=True)) | table.texts
             check_new_columns(columns, steps.cell_format.ranges, "X")
         parts = np.split(np.arange(len(self.positions)), [len(steps.features.names)])
-        standardized = steps.transform(table.select(parts[0]), table.select(parts[1]), sites).T
+        return steps.transform(table.select(parts[0]), table.select(parts[1]), sites).T
+
+    def apply_svm(self, standardized: Floats) -> Floats:
+        """Compute the decision values of preprocessed samples.
+
+        Parameters
+        ----------
+        standardized : ndarray of shape (n_samples, n_encoded_columns)
+            The result of `standardize`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_pairs)
+            The decision values.
+        """
         if self.support_vectors is None:
             return standardized @ self.coef.T + self.intercept
         return self.kernel.dot(standardized, self.support_vectors, self.coef) + self.intercept

@@ -11,13 +11,13 @@ from time import perf_counter
 
 from threadpoolctl import threadpool_limits
 
-from experiments.benchmarks import breadth, commands, searches
+from experiments.benchmarks import breadth, commands, searches, thundersvm
 from experiments.benchmarks.inputs import Inputs
 from experiments.benchmarks.measure import Row
 from experiments.studies.tables import DOCS, format_table, write_table
 from rfesvm import RFESVM
 
-# By the name of each table's markers in the page, in the order in which they run.
+# By the name of each table's markers in the page, in order. The last runs only on request.
 PARTS: dict[str, Callable[..., Iterator[Row]]] = {
     function.__name__.removeprefix("benchmark_"): function
     for function in (
@@ -30,6 +30,7 @@ PARTS: dict[str, Callable[..., Iterator[Row]]] = {
         breadth.benchmark_readers,
         breadth.benchmark_series_matrix,
         searches.benchmark_baseline,
+        thundersvm.benchmark_thundersvm,
     )
 }
 # These are only printed.
@@ -39,7 +40,7 @@ UNPUBLISHED_PARTS = {"baseline", "thundersvm"}
 def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m experiments.benchmarks", description=__doc__)
     parser.add_argument("data_directory", type=Path, help="holds clean, benchmark and regression")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[:-1])
     parser.add_argument(
         "--baseline", type=Path, metavar="PYTHON", help="the interpreter of another installation"
     )
