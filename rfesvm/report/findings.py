@@ -19,7 +19,7 @@ from rfesvm.report.tables import get_metric_name, make_metric_cell
 from rfesvm.report.tasks import get_presentation
 from rfesvm.results import SavedRun
 
-_METRICS_IN_TEXT = ("roc_auc", "sensitivity", "specificity", "mean_absolute_error", "pearson_r")
+_METRICS_IN_TEXT = ("roc_auc", "sensitivity", "specificity", "mean_absolute_error")
 
 
 def describe_findings(run: SavedRun) -> str:

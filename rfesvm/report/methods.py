@@ -111,7 +111,7 @@ def _describe_data(record: RunResult, data_name: str) -> Iterator[str]:
             yield _WITHHELD_LIST.sub("", note.redacted)
     yield (
         f"The {data_name} held {format_count(record.n_samples, 'sample')} "
-        f"({get_presentation(record).describe_label()}) and "
+        f"({record.label}: {get_presentation(record).describe_label()}) and "
         f"{format_count(record.n_features, 'feature')}."
     )
     if blocks := record.data.block_sizes:

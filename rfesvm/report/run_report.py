@@ -25,8 +25,7 @@ def write_report(run: SavedRun, output_directory: str | Path) -> None:
     output_directory : str or Path
         The directory to write to. It is created if necessary.
     """
-    record, presentation, notes = run.record, get_presentation(run.record), run.record.list_notes()
-    search_notes = {*record.notes, *(record.estimate.notes if record.estimate else ())}
+    record, presentation = run.record, get_presentation(run.record)
     write_page(
         "run.html",
         output_directory,
@@ -35,8 +34,9 @@ def write_report(run: SavedRun, output_directory: str | Path) -> None:
         estimate=record.estimate,
         presentation=presentation,
         sweep=None,
-        warnings=[note for note in notes if note.kind == "warning"],
-        notes=[note for note in notes if note.kind != "warning" and note in search_notes],
+        warnings=[note for note in record.list_notes() if note.kind == "warning"],
+        notes=[note for note in record.list_fit_notes() if note.kind != "warning"],
+        data_notes=[note for note in record.data.list_notes() if note.kind != "warning"],
         zero_score_note=presentation.describe_zero_score([record.search_score]),
         findings=describe_findings(run),
         feature_table=tables.build_feature_table(run, presentation.get_summary_suffixes()),

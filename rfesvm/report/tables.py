@@ -30,7 +30,7 @@ _METRICS_OF_POSITIVE_CLASS = ("sensitivity", "positive_predictive_value")
 _OMITTED_SUBSET_METRICS = (
     *("positive_predictive_value", "negative_predictive_value", "matthews_corrcoef"),
 )
-_OUTCOME_LABELS = {"better": "This run won", "worse": "It won", "inconclusive": "Not clear"}
+_OUTCOME_LABELS = {"better": "Better", "worse": "Worse", "inconclusive": "Unclear"}
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,10 @@ class DataSummary:
     notes: list[_StoredNote] = field(default_factory=list)
     row_filter: RowFilterSummary | None = None
 
+    def list_notes(self) -> list[Note]:
+        """Return the row filter's description, if there is one, and the notes."""
+        return [self.row_filter.description, *self.notes] if self.row_filter else self.notes
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
@@ -135,11 +139,14 @@ class RunResult:
     in_sweep: bool = False
     settings: dict[str, Any]
 
+    def list_fit_notes(self) -> list[Note]:
+        """Return the distinct notes of the search and of the estimate."""
+        estimate_notes: list[Any] = self.estimate.notes if self.estimate else []
+        return list(dict.fromkeys(self.notes + estimate_notes))
+
     def list_notes(self) -> list[Note]:
-        """Return the distinct notes of the data, the search and the estimate, in that order."""
-        row_filter = [self.data.row_filter.description] if self.data.row_filter else []
-        estimate: list[Any] = self.estimate.notes if self.estimate else []
-        return list(dict.fromkeys([*row_filter, *self.data.notes, *self.notes, *estimate]))
+        """Return the notes of the data, then those of the search and of the estimate."""
+        return self.data.list_notes() + self.list_fit_notes()
 
     def to_dict(self) -> dict[str, Any]:
         """Return the content of result.json. Notes are sentences, typed by `note_types`."""

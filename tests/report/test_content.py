@@ -92,7 +92,7 @@ def test_report_baseline_win_and_caveat_are_stated(run, tmp_path, monkeypatch):
     estimate = replace(estimate, baselines=baselines, caveat="explained by the sites")
     monkeypatch.setattr(run, "record", replace(run.record, estimate=estimate))
     write_report(run, tmp_path)
-    assert "It won" in read_section(tmp_path, "baselines")
+    assert "Worse" in read_section(tmp_path, "baselines")
     assert "This score is explained by the sites." in read_section(tmp_path, "estimate")
     assert "which is explained by the sites" in describe_findings(run)
 

@@ -28,7 +28,7 @@ def test_methods_classic_run_names_only_steps_that_ran():
     run = fit_run(make_dataset(), {"baselines": []})
     text = get_methods_text(run)
     for phrase in (
-        "24 samples (control, n = 12; patient, n = 12) and 6 features",
+        "24 samples (diagnosis: control, n = 12; patient, n = 12) and 6 features",
         "The positive class was patient",
         "[Cortes] with a linear kernel (C = 1 in the final model), fitted by rfesvm’s exact solver",
         "backward elimination [Kohavi]",
@@ -152,7 +152,7 @@ def test_methods_state_censored_cells_missing_codes_and_dropped_samples(tmp_path
 def test_methods_regression_states_outcome_and_epsilon():
     data = make_regression_dataset()
     text = get_methods_text(fit_run(data, epsilon=0.25))
-    for phrase in (f"30 samples (mean {data.y.mean():.3g},", "[Smola]", "ε = 0.25 standard"):
+    for phrase in (f"30 samples (age: mean {data.y.mean():.3g},", "[Smola]", "ε = 0.25 standard"):
         assert phrase in text
 
 

@@ -39,12 +39,12 @@ def format_summary(result: RunResult) -> list[str]:
 
 def format_run_summary(run: SavedRun) -> list[str]:
     """Return the lines of the summary."""
-    result, estimate, notes = run.record, run.record.estimate, run.record.list_notes()
+    result, estimate = run.record, run.record.estimate
     lines = ["No nested estimate (evaluation=none): this run gives no accuracy to report."]
     if estimate:
         details = estimate.verdict, *_format_metrics(estimate, result), *_format_subsets(estimate)
         lines = [f"Nested estimate: {format_headline(result)}", *(f"  {item}" for item in details)]
-    lines += [f"Warning: {note}" for note in notes if note.kind == "warning"]
+    lines += [f"Warning: {note}" for note in result.list_notes() if note.kind == "warning"]
     if estimate:
         lines += _format_comparisons(result, estimate)
     lines += ["", *_format_features(run), *_format_tuned_values(result)]
@@ -56,8 +56,7 @@ def format_run_summary(run: SavedRun) -> list[str]:
     if result.positive_class is not None:
         lines.append(f"Positive class: {result.positive_class}")
     # The notes of the data were printed before the search.
-    notes = [note for note in notes if note in result.notes + (estimate.notes if estimate else [])]
-    return [*lines, *(f"Note: {note}" for note in notes if note.kind != "warning")]
+    return lines + [f"Note: {note}" for note in result.list_fit_notes() if note.kind != "warning"]
 
 
 def _format_metrics(estimate: Estimate, result: RunResult) -> Iterator[str]:
