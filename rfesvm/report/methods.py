@@ -56,25 +56,6 @@ def describe_run_methods(run: SavedRun) -> Methods:
     )
 
 
-def describe_cohort_methods(run: SavedRun, scores: Performance | None, n_excluded: int) -> Methods:
-    """Return the methods of training the model of `run` and scoring it on a cohort."""
-    validation = ["The model and its preprocessing were applied to the cohort unchanged."]
-    if n_excluded:
-        validation.append(
-            f"{_format_subject(n_excluded, 'sample')} left out of the scores for belonging to a "
-            "sample or subject of the training data."
-        )
-    if scores:
-        validation += describe_metrics(scores)
-    return compose_methods(
-        {
-            **list_training_sections(run, "training data"),
-            "External validation": validation,
-            "Software": [describe_software(run.record)],
-        }
-    )
-
-
 def describe_software(record: RunResult) -> str:
     """Name the release and the random seed."""
     return (

@@ -71,9 +71,7 @@ def build_run_result(
             constant_features=selector.constant_features_,
             unadjusted_features=selector.full_model_.preprocessor.unadjusted_features,
             missing_values=int(dataset.X.isna().to_numpy().sum()),
-            block_sizes={
-                name: len(features) for name, features in getattr(dataset, "blocks", {}).items()
-            },
+            block_sizes={name: len(features) for name, features in dataset.blocks.items()},
             explained_variance=explained_variance,
             schema=dataset.build_schema(selector.model_.columns),
             notes=dataset.notes,
@@ -136,12 +134,8 @@ def build_feature_table(
     table["entry_size"] = dataset.n_features  # a constant feature is in no subset
     for size, indices in sorted(selector.subsets_by_size_.items(), reverse=True):
         table.loc[indices, "entry_size"] = size
-    if getattr(dataset, "blocks", {}):
-        blocks = {
-            name: block
-            for block, members in getattr(dataset, "blocks", {}).items()
-            for name in members
-        }
+    if dataset.blocks:
+        blocks = {name: block for block, members in dataset.blocks.items() for name in members}
         table["block"] = names.map(blocks)
     table = table[~names.isin(dataset.confounds)]
     return table.sort_values("rank", kind="stable", ignore_index=True), summary

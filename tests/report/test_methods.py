@@ -8,7 +8,7 @@ import pytest
 from rfesvm.core.folds import KFold
 from rfesvm.data import load_dataset
 from rfesvm.notes import Note
-from rfesvm.report.methods import describe_cohort_methods, describe_run_methods
+from rfesvm.report.methods import compose_methods, describe_run_methods, list_training_sections
 from rfesvm.results import SavedRun, save_results
 from tests.results.runs import fit_run, make_dataset, make_regression_dataset
 
@@ -156,8 +156,8 @@ def test_methods_regression_states_outcome_and_epsilon():
         assert phrase in text
 
 
-def test_cohort_methods_distinguish_training_data_from_cohort():
-    methods = describe_cohort_methods(fit_run(make_dataset()), None, 0)
+def test_list_training_sections_names_the_data_as_given():
+    methods = compose_methods(list_training_sections(fit_run(make_dataset()), "training data"))
     assert methods.paragraphs["Data"].startswith("The training data held 24 samples")
 
 

@@ -27,7 +27,7 @@ def make_regression_dataset(names="abcdef", n_samples=30, seed=0, **fields):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.normal(size=(n_samples, len(names))), columns=list(names))
     y = (50 + 10 * X.iloc[:, 0] - 5 * X.iloc[:, 1] + rng.normal(0, 3, n_samples)).to_numpy()
-    return Dataset(X=X, y=y, name="study.csv", label="age", **fields)
+    return Dataset(X=X, y=y, name="study.csv", label="age", task="regression", **fields)
 
 
 def fit_run(dataset, evaluation=None, *, settings=None, in_sweep=False, **parameters):
@@ -35,7 +35,7 @@ def fit_run(dataset, evaluation=None, *, settings=None, in_sweep=False, **parame
     data = dataset.X, dataset.y, dataset.groups
     columns = {"keep": dataset.keep or None, "confounds": dataset.confounds or None}
     selector = RFESVM(**CLASSIC_PARAMETERS)
-    if dataset.label == "age":
+    if dataset.task == "regression":
         selector = RFESVR(C=1.0, scaling="standard", size="best")
     selector.set_params(**columns | parameters).fit(*data, sites=dataset.sites)
     estimate = None

@@ -33,10 +33,6 @@ def format_headline(result: RunResult) -> str:
     return f"{get_task(result.task).primary_label} {cell.text} (95% interval {cell.detail}){caveat}"
 
 
-def format_summary(result: RunResult) -> list[str]:
-    return format_run_summary(SavedRun.load(result.settings["output_dir"]))
-
-
 def format_run_summary(run: SavedRun) -> list[str]:
     """Return the lines of the summary."""
     result, estimate = run.record, run.record.estimate
@@ -55,7 +51,7 @@ def format_run_summary(run: SavedRun) -> list[str]:
     )
     if result.positive_class is not None:
         lines.append(f"Positive class: {result.positive_class}")
-    # The notes of the data were printed before the search.
+    # The other notes of the data were printed before the search.
     return lines + [f"Note: {note}" for note in result.list_fit_notes() if note.kind != "warning"]
 
 
@@ -123,7 +119,7 @@ def _format_features(run: SavedRun) -> Iterator[str]:
     result, selected = run.record, sort_selected_features(run.features)
     frequencies = tables.get_supporting_frequencies(run)
     legend = f"; * marks q < {SIGNIFICANCE_LEVEL} on its own" if result.feature_evidence else ""
-    yield f"Chosen features ({len(selected)} of {result.n_features}){legend}:"
+    yield f"Chosen features ({len(selected)} of {result.n_features:,}){legend}:"
     for row in selected.head(MAX_LISTED_FEATURES).to_dict("records"):
         name, marker = row["feature"], "*" if row.get("q_value", 1) < SIGNIFICANCE_LEVEL else " "
         support = f" (in {frequencies[name]:.0%} of the outer folds)" if name in frequencies else ""
