@@ -1,4 +1,4 @@
-"""Find strategies and metrics by name. Listing the names imports none of them."""
+"""Find strategies by name. Listing the names imports none of them."""
 
 import pkgutil
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Registry:
     setting: str
     package: str
     attribute: str
-    entry_point_group: str | None = None
+    entry_point_group: str
 
     def list_names(self) -> list[str]:
         """Return the built-in names, then the installed ones, each in sorted order."""
@@ -48,9 +48,7 @@ class Registry:
 
     @cached_property
     def _entry_points(self) -> EntryPoints:
-        group = self.entry_point_group
-        return entry_points(group=group) if group else EntryPoints()
+        return entry_points(group=self.entry_point_group)
 
 
 STRATEGIES = Registry("strategy", "rfesvm.selection.strategies", "STRATEGY", "rfesvm.strategies")
-METRICS = Registry("scoring", "rfesvm.metrics.builtin", "METRIC")

@@ -37,7 +37,6 @@ class Command:
     is_sweep: bool = False
     # Of a run of an earlier format in output_dir. They replace the defaults.
     saved_settings: dict[str, Any] = field(default_factory=dict)
-    is_legacy = False
 
     @cached_property
     def sweeps(self) -> dict[str, Override]:

@@ -59,7 +59,7 @@ class RunInputs:
     The constructor raises any input error, before a run writes anything.
     """
 
-    def __init__(self, config: RunConfig, is_legacy: bool = False) -> None:
+    def __init__(self, config: RunConfig) -> None:
         config.validate_values()
         self.dataset = data = load_dataset(**vars(config.data), task=config.search.task)
         self._second_class = _find_second_class(data.y)

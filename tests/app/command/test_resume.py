@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from rfesvm.app.execution.checkpoint import CheckpointLog
-from rfesvm.app.tracking.mlflow_tracker import MlflowTracker
+from rfesvm.app.tracking.tracker import MlflowTracker
 from rfesvm.selection.candidate_scorer import CandidateScorer
 from tests.app.command.support import (
     MINIMAL_WORK,

@@ -1,3 +1,0 @@
-from rfesvm.app.execution.run import RunInputs
-
-__all__ = ["RunInputs"]

@@ -1,3 +1,0 @@
-from rfesvm.settings.keys import hide_credentials
-
-__all__ = ["hide_credentials"]

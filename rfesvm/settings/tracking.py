@@ -1,3 +1,0 @@
-from rfesvm.settings.execution import TrackingSettings
-
-__all__ = ["TrackingSettings"]
