@@ -16,7 +16,6 @@ from rfesvm.evaluation.rank_test import RankTest, compute_centered_ranks, encode
 SIGNIFICANCE_LEVEL = 0.05
 MIN_REPLACEMENT_CORRELATION = 0.9
 MAX_REPLACEMENTS = 3
-N_PERMUTATIONS = 500
 
 _MAX_CHUNK_VALUES = 500_000
 
