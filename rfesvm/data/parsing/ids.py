@@ -141,6 +141,9 @@ class IdMatch:
         # A few values, in columns that neither a name nor a position marks, are equal by chance.
         if n_shared < MIN_DISTINCT_IDS and not (data.kind or reference.kind):
             return False
+        # A row of measurements may equal a covariate of the reference.
+        if not data.name and reference.is_numeric and not reference.kind:
+            return False
         if not (reference.is_unique or reference.is_named_id or self.has_same_name):
             return False
         if data.is_named_id and (reference.is_named_id or not data.is_counter):
@@ -276,14 +279,19 @@ def _split_cells(data: IdVector, reference: IdVector) -> tuple[_Parts, list[int]
     options = {
         index: [(cell[: m.start()], m[0], cell[m.end() :]) for m in pattern.finditer(cell)]
         for index, cell in enumerate(data.cells)
-        if data.keys[index] not in data.numbers
+        if not re.fullmatch(r"[-+.,\de]*", cell)
     }
     # Of several ids in a name, the sample's is the one with the same text around it in most names.
     contexts = Counter(part[::2] for found in options.values() for part in found)
     n_ids = len({make_match_key(part[1]) for found in options.values() for part in found})
+    affixes = [
+        affix for affix, count in contexts.items() if 2 * count >= max(n_ids, 3) and any(affix)
+    ]
     parts, ambiguous = {}, []
     for index, found in options.items():
-        if found := [part for part in found if 2 * contexts[part[::2]] >= n_ids] or found:
+        if any(remove_affix(data.cells[index], affix) for affix in affixes):
+            found = [part for part in found if part[::2] in affixes]
+        if found:
             parts[index] = found[0]
         if len({make_match_key(part[1]) for part in found}) > 1:
             ambiguous.append(index)

@@ -319,3 +319,16 @@ def test_read_source_only_column_of_label_table_is_never_ids(tmp_path):
     np.testing.assert_array_equal(
         read_source(Source(path, labels_from=labels)).numbers[:, -1], days
     )
+
+
+def test_read_source_covariate_equal_to_first_row_is_not_ids(tmp_path):
+    labels = pd.DataFrame({"code": IDS, "age": PATIENTS["age"], "label": PATIENTS["label"]})
+    path = write_file(tmp_path, make_export("{}.raw"))
+    table = read_source(Source(path, labels_from=write_file(tmp_path, labels, "labels.csv")))
+    assert table.get_cells(0) == IDS
+
+
+def test_read_source_number_in_common_text_is_not_id_of_unlabeled_sample(tmp_path):
+    path = write_file(tmp_path, make_export("/run2/{}.bam", range(1, 25)))
+    labels = write_labels(tmp_path, [*range(1, 24), 99], name="sample")
+    assert read_source(Source(path, labels_from=labels)).get_cells(0) == [*map(str, range(1, 24))]
