@@ -146,6 +146,9 @@ class IdMatch:
             return False
         if not (reference.is_unique or reference.is_named_id or self.has_same_name):
             return False
+        # Row numbers from 0 overlap ids from 1 almost wholly.
+        if reference.is_counter and not reference.is_named_id and data.key_set - reference.key_set:
+            return False
         if data.is_named_id and (reference.is_named_id or not data.is_counter):
             return True
         if not self.shared_keys <= reference.numbers or data.numbers == reference.numbers:

@@ -332,3 +332,9 @@ def test_read_source_number_in_common_text_is_not_id_of_unlabeled_sample(tmp_pat
     path = write_file(tmp_path, make_export("/run2/{}.bam", range(1, 25)))
     labels = write_labels(tmp_path, [*range(1, 24), 99], name="sample")
     assert read_source(Source(path, labels_from=labels)).get_cells(0) == [*map(str, range(1, 24))]
+
+
+def test_load_dataset_saved_index_of_label_table_is_not_matched_to_ids(tmp_path):
+    path = write_file(tmp_path, PATIENTS[FEATURES].assign(id=np.arange(24) * 7 % 24 + 1))
+    labels = write_file(tmp_path, PATIENTS[["label"]], "labels.csv", index=True)
+    assert_equals_patients(load_dataset(path, labels_from=labels))
