@@ -13,6 +13,7 @@ from rfesvm.evaluation.task import get_task
 from rfesvm.formatting import (
     capitalize_first,
     format_class,
+    format_interval,
     format_list,
     format_measurement,
     format_p_value,
@@ -27,9 +28,7 @@ MISSING = "–"
 _MAX_FEATURE_ROWS, _MAX_ENTERING_NAMES = 200, 8
 _METRICS_OF_POSITIVE_CLASS = ("sensitivity", "positive_predictive_value")
 # Too unstable on the few samples of a site to deserve a column.
-_OMITTED_SUBSET_METRICS = (
-    *("positive_predictive_value", "negative_predictive_value", "matthews_corrcoef"),
-)
+_OMITTED_METRICS = {"positive_predictive_value", "negative_predictive_value", "matthews_corrcoef"}
 _OUTCOME_LABELS = {"better": "Better", "worse": "Worse", "inconclusive": "Unclear"}
 
 
@@ -49,9 +48,6 @@ class ReportTable:
     headers: list[str]
     rows: list[tuple[str, list[Cell]]]
     details: Mapping[str, str] = field(default_factory=dict)
-
-
-Table = ReportTable
 
 
 @dataclass(frozen=True)
@@ -75,8 +71,7 @@ def make_score_cell(value: float | None, interval: Sequence[float] | None, sign:
     """Return the cell of a score, which may be undefined or have no interval."""
     if value is None:
         return Cell(MISSING)
-    limits = [format_score(limit, sign) for limit in interval or ()]
-    return Cell(format_score(value, sign), " to ".join(limits))
+    return Cell(format_score(value, sign), format_interval(interval or (), sign))
 
 
 def make_metric_cell(
@@ -91,11 +86,10 @@ def make_metric_cell(
 
 def list_interval_rows(estimate: Estimate, name: str) -> list[IntervalRow]:
     """Return the evaluated model, under `name`, and then each baseline; the null model is last."""
+    metric = estimate.primary_metric
     baselines = sorted(estimate.baselines.values(), key=lambda item: "interval" not in item)
     return [IntervalRow(name, estimate.score, estimate.interval)] + [
-        IntervalRow(
-            capitalize_first(item["label"]), item[estimate.primary_metric], item.get("interval")
-        )
+        IntervalRow(capitalize_first(item["label"]), item[metric], item.get("interval"))
         for item in baselines
     ]
 
@@ -223,8 +217,7 @@ def _build_subset_table(
     keys = [
         key
         for key in get_task(task).metric_labels
-        if key not in _OMITTED_SUBSET_METRICS
-        and any(row[key] is not None for row in subsets.values())
+        if key not in _OMITTED_METRICS and any(row[key] is not None for row in subsets.values())
     ]
     rows = [
         (

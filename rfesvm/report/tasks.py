@@ -1,7 +1,7 @@
 """The parts of a report that depend on the task: how the label is described and drawn."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from rfesvm.core.target import TaskName
 from rfesvm.evaluation.results import Performance
 from rfesvm.evaluation.task import get_task
 from rfesvm.formatting import format_class, format_list, format_measurement, format_parameter
@@ -54,18 +55,17 @@ class Presentation(ABC):
         """Return what a negative and a positive weight favor."""
 
     @abstractmethod
-    def _get_performance_plots(
+    def _iter_performance_plots(
         self, scores: Performance, predictions: pd.DataFrame | None, source: str
-    ) -> dict[str, Callable[[], Plot | None]]:
-        """Map the name of each figure that these inputs allow to its function."""
+    ) -> Iterator[Plot | None]:
+        """Yield each figure that these inputs allow."""
 
     def list_performance_plots(
         self, scores: Performance, predictions: pd.DataFrame | None, source: str
     ) -> list[Plot]:
         """Return the task's figures of `scores`. `source` is a noun phrase for the predictions."""
-        functions = self._get_performance_plots(scores, predictions, source)
-        names = [name for name in get_task(self.record.task).figures if name in functions]
-        return [plot for name in names if (plot := functions[name]())]
+        plots = filter(None, self._iter_performance_plots(scores, predictions, source))
+        return sorted(plots, key=lambda plot: get_task(self.record.task).figures.index(plot.name))
 
     def describe_label_rule(self) -> str:
         """Explain how a predicted label relates to the probabilities, if there are any."""
@@ -89,9 +89,7 @@ class ClassPresentation(Presentation):
         if len(self.record.classes) > 2:
             text = "The classes were separated one against one, with a vote."
         if (weights := self.record.selector["class_weight"]) == "balanced":
-            text += (
-                " The cost of an error was weighted inversely to the size of the sample’s class."
-            )
+            text += " The cost of an error was weighted inversely to the size of its class."
         elif weights:
             listed = (f"{format_parameter(value)} for {label}" for label, value in weights.items())
             text += f" The cost of an error was weighted by {format_list(listed)}."
@@ -120,32 +118,23 @@ class ClassPresentation(Presentation):
             features.plot_components(run, "components", "class", samples["label"]),
         ]
 
-    def _get_performance_plots(
+    def _iter_performance_plots(
         self, scores: Performance, predictions: pd.DataFrame | None, source: str
-    ) -> dict[str, Callable[[], Plot | None]]:
-        plots: dict[str, Callable[[], Plot | None]] = {
-            "roc_curves": partial(classification.plot_roc_curves, scores, source),
-            "confusion_matrix": partial(
-                classification.plot_confusion_matrix, scores, source, self.record.classes
-            ),
-        }
+    ) -> Iterator[Plot | None]:
+        yield classification.plot_roc_curves(scores, source)
+        yield classification.plot_confusion_matrix(scores, source, self.record.classes)
         if scores.probabilities and (curves := scores.probabilities["curves"]):
-            subject = f"the class {curves[0]['name']}"
-            subject = f"For {subject if len(curves) == 1 else 'each class against the rest'}"
-            arguments = curves, f"{subject}, from {source}."
-            plots["calibration"] = partial(classification.plot_calibration, *arguments)
-            plots["precision_recall"] = partial(classification.plot_precision_recall, *arguments)
-            plots["decision_curve"] = partial(classification.plot_decision_curve, *arguments)
-        return plots
+            subject = f"For the class {curves[0]['name']}, from {source}."
+            if len(curves) > 1:
+                subject = f"For each class against the rest, from {source}."
+            yield classification.plot_calibration(curves, subject)
+            yield classification.plot_precision_recall(curves, subject)
+            yield classification.plot_decision_curve(curves, subject)
 
     def describe_label_rule(self) -> str:
         record, weights = self.record, self.record.selector["class_weight"]
         is_binary = len(record.classes) == 2
-        rule = (
-            "the sign of the SVM’s decision value"
-            if is_binary
-            else "the SVMs’ one-against-one vote"
-        )
+        rule = "the sign of the decision value" if is_binary else "the one-against-one vote"
         text = (
             f"A predicted label is {rule}, while probabilities are calibrated for the class "
             "frequencies in the training data."
@@ -213,24 +202,22 @@ class RegressionPresentation(Presentation):
             features.plot_components(run, "components", "outcome", halves),
         ]
 
-    def _get_performance_plots(
+    def _iter_performance_plots(
         self, scores: Performance, predictions: pd.DataFrame | None, source: str
-    ) -> dict[str, Callable[[], Plot | None]]:
-        plots: dict[str, Callable[[], Plot | None]] = {
-            "site_errors": partial(regression.plot_site_errors, scores, source)
-        }
+    ) -> Iterator[Plot | None]:
+        yield regression.plot_site_errors(scores, source)
         if predictions is not None:
             labeled = predictions[["label", "prediction"]].astype(float).dropna()
-            arguments = labeled, source, self.record.label
-            plots["predicted_observed"] = partial(regression.plot_predicted_observed, *arguments)
-            plots["residuals"] = partial(regression.plot_residuals, *arguments)
-        return plots
+            yield regression.plot_predicted_observed(labeled, source, self.record.label)
+            yield regression.plot_residuals(labeled, source, self.record.label)
+
+
+_PRESENTATIONS: dict[TaskName, type[Presentation]] = {
+    "classification": ClassPresentation,
+    "regression": RegressionPresentation,
+}
 
 
 def get_presentation(record: RunResult) -> Presentation:
     """Return the presentation of `record`'s task."""
-    by_task: dict[str, type[Presentation]] = {
-        "classification": ClassPresentation,
-        "regression": RegressionPresentation,
-    }
-    return by_task[record.task](record)
+    return _PRESENTATIONS[record.task](record)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _LABEL_COLUMNS = ("label", "prediction")
 _PREDICTION_COLUMNS = ("row", *_LABEL_COLUMNS)
-_TEXT_COLUMN_PATTERN = "feature|id|group|site|label|prediction|replacements|block|mode .*"
+_TEXT_COLUMN_PATTERN = "feature|id|group|site|label|prediction|replacements|block|mode( .*)?"
 
 
 class SavedRun:
