@@ -15,6 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, fontManager
+from matplotlib.rcsetup import cycler
 from matplotlib.textpath import text_to_path
 from numpy.typing import ArrayLike
 
@@ -33,11 +34,11 @@ _CJK_FONTS = (
     *("Microsoft YaHei", "PingFang SC", "Hiragino Sans GB", "Arial Unicode MS"),
     *("WenQuanYi Micro Hei", "WenQuanYi Zen Hei", "Droid Sans Fallback", "SimHei"),
 )
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "axes.labelsize": 9.5,
     "axes.linewidth": 0.6,
-    "axes.prop_cycle": mpl.cycler(linestyle=["-", "--"]) * mpl.cycler(color=SERIES_COLORS),
+    "axes.prop_cycle": cycler(linestyle=["-", "--"]) * cycler(color=SERIES_COLORS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 8.5,
@@ -110,11 +111,12 @@ def add_legend(axes: Axes, *, is_beside: bool = False, **options: Any) -> None:
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), **options)
 
 
-def draw_points(axes: Axes, x: ArrayLike, y: ArrayLike, n_samples: int, **style: Any) -> None:
+def draw_points(
+    axes: Axes, x: ArrayLike, y: ArrayLike, n_samples: int, color: str, marker: str = "o"
+) -> None:
     """Draw a point per sample, in a figure of `n_samples`. Many are an image even in the SVG."""
-    style |= {"markersize": np.clip(45 / n_samples**0.5, 1.5, 4.5), "markeredgewidth": 0}
-    style = {"marker": "o", "alpha": 0.7, "rasterized": n_samples > _MAX_VECTOR_POINTS} | style
-    axes.plot(x, y, linestyle="none", **style)
+    size, is_image = np.clip(45 / n_samples**0.5, 1.5, 4.5), n_samples > _MAX_VECTOR_POINTS
+    axes.plot(x, y, marker, color=color, markersize=size, mew=0, alpha=0.7, rasterized=is_image)
 
 
 def set_size_axis(axes: Axes, sizes: Sequence[int]) -> None:
@@ -158,7 +160,8 @@ def _use_style() -> Iterator[None]:
     """Apply rfesvm's style, whatever the user's matplotlibrc says."""
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
-        mpl.rcParams.update(_STYLE | {"font.family": ["sans-serif", *_find_cjk_fonts()]})
+        mpl.rcParams.update(_STYLE)
+        mpl.rcParams["font.family"] = ["sans-serif", *_find_cjk_fonts()]
         # Only the PNG depends on this machine's fonts, and Matplotlib warns once per character.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield

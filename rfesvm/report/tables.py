@@ -158,7 +158,7 @@ def build_subject_table(
 ) -> ReportTable | None:
     """Return the metrics of the `n_samples` samples and of the subjects, or None without these."""
     by_sample = {**scores.scores, "intervals": scores.intervals, "n_samples": n_samples}
-    subsets = {"Sample": by_sample, "Subject": scores.by_subject} if scores.by_subject else {}
+    subsets: Any = {"Sample": by_sample, "Subject": scores.by_subject} if scores.by_subject else {}
     return _build_subset_table(scores.task, "Unit", subsets, positive_class)
 
 

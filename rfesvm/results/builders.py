@@ -47,7 +47,9 @@ def build_run_result(
     **other_fields: Any,
 ) -> RunResult:
     """Return the `RunResult`. `other_fields` are those that the arguments do not determine."""
-    classes, y, row_filter = selector.model_.classes.tolist(), dataset.y, dataset.row_filter
+    classes, y, row_filter = selector.model_.classes.tolist(), dataset.y, None
+    if conditions := dataset.row_filter:
+        row_filter = RowFilterSummary(**conditions.to_dict(), description=conditions.describe())
     result = RunResult(
         estimate=estimate,
         selected_features=selector.feature_labels_[selector.support_].tolist(),
@@ -75,8 +77,7 @@ def build_run_result(
             explained_variance=explained_variance,
             schema=dataset.build_schema(selector.model_.columns),
             notes=dataset.notes,
-            row_filter=row_filter
-            and RowFilterSummary(**row_filter.to_dict(), description=row_filter.describe()),
+            row_filter=row_filter,
         ),
         selector={
             name: json.loads(json.dumps(value, default=_convert_to_json))

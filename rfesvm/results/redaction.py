@@ -48,7 +48,7 @@ def redact_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 def redact_result(record: RunResult, model_columns: Collection[str]) -> RunResult:
     """Return the public part of `record`. Only `model_columns` keep their categories."""
     data, row_filter = record.data, record.data.row_filter
-    categories = {
+    categories: dict[str, list[str]] = {
         name: levels if name in model_columns else []
         for name, levels in data.schema["categories"].items()
     }

@@ -71,7 +71,7 @@ def plot_confusion_matrix(scores: Performance, source: str, classes: Sequence[An
                 text = f"{count:,}\n{fraction:.0%}"
             if text:
                 color = "white" if fraction > 0.7 else TEXT_COLOR
-                axes.text(centers[column], centers[row], text, ha="center", va="center", c=color)
+                axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", c=color)
 
     caption = f"Counts of {source}. The shade is the fraction of the true class."
     height = float(np.clip(1 + 0.2 * n_classes, HEIGHT, 6))

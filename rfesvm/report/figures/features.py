@@ -1,6 +1,7 @@
 """Figures of the features: their values, principal components, weights and selection frequency."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,7 @@ def plot_feature_values(
     if columns.empty:
         return None
 
-    def draw(panels: np.ndarray | Axes) -> None:
+    def draw(panels: Any) -> None:
         titles = truncate_labels(columns.str.removeprefix("value "), 125)
         for axes, column, title in zip(np.ravel(panels), columns, titles, strict=False):
             draw_values(axes, samples[column], samples["label"])

@@ -51,8 +51,9 @@ def plot_site_errors(scores: Performance, source: str) -> Plot | None:
         rows = np.arange(len(sites))
         errors = [site[metric] for site in sites.values()]
         intervals = [site["intervals"].get(metric, [np.nan] * 2) for site in sites.values()]
+        low, high = np.transpose(intervals)
         axes.axvline(getattr(scores, metric), linestyle="--", color=GRAY, label="All sites")
-        axes.hlines(rows, *np.transpose(intervals), BLUE, linewidth=1)
+        axes.hlines(rows, low, high, BLUE, linewidth=1)
         axes.plot(errors, rows, "o", color=BLUE, markersize=5)
         axes.set_yticks(rows, truncate_labels(sites, 140))
         axes.set(xlabel="Mean absolute error", xlim=(0, None), ylim=(len(sites) - 0.5, -0.5))

@@ -38,7 +38,7 @@ def plot_estimate_by_size(estimate: Estimate | None) -> Plot | None:
     def draw(axes: Axes) -> None:
         axes.fill_between(curve["size"], *np.stack(curve["interval"]).T, fc=BLUE, alpha=0.12)
         axes.plot(curve["size"], curve[metric], "o-", color=BLUE, label="At each size")
-        axes.vlines(size, *estimate.interval, RED, linewidth=1)
+        axes.vlines(size, *estimate.interval, color=RED, linewidth=1)
         axes.plot(size, estimate.score, "D", color=RED, markersize=6, label="This run")
         baselines = [item for item in estimate.baselines.values() if "interval" in item]
         for item, color in zip(baselines, SERIES_COLORS[2:] * len(baselines), strict=False):
@@ -62,8 +62,8 @@ def plot_held_out_score_by_size(record: RunResult) -> Plot | None:
 
     def draw(axes: Axes) -> None:
         scores, errors = np.array(curve.scores), np.array(curve.standard_errors)
-        band = {"fc": BLUE, "alpha": 0.12, "label": "± 1 standard error"}
-        axes.fill_between(curve.sizes, scores - errors, scores + errors, **band)
+        low, high = scores - errors, scores + errors
+        axes.fill_between(curve.sizes, low, high, fc=BLUE, alpha=0.12, label="± 1 standard error")
         axes.plot(curve.sizes, scores, "o", color=BLUE, label="Held-out score")
         axes.plot(curve.sizes, curve.smoothed_scores, color=BLUE, label="Smoothed")
         axes.axvline(curve.chosen_size, c=RED, ls="--", label=f"Chosen: {curve.chosen_size:,}")
