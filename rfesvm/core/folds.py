@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.model_selection import StratifiedKFold, check_cv
 from sklearn.utils import check_random_state
 
 from rfesvm.core.arrays import Floats, Indices
@@ -93,15 +93,41 @@ def assign_stratified_folds(
 ) -> Indices:
     """Return each sample's fold index, constant within a group. Without `seed`, do not shuffle."""
     # Strata with fewer samples than folds, as narrow quantile bins, cannot be kept in proportion.
-    y = strata * (n_splits <= np.unique(strata, return_counts=True)[1].min())
-    splitter_class = StratifiedKFold if groups is None else StratifiedGroupKFold
+    _, y, counts = np.unique(strata, return_inverse=True, return_counts=True)
+    y *= n_splits <= counts.min()
+    if groups is not None:
+        return _assign_groups(y, np.unique(groups, return_inverse=True)[1], n_splits, seed)
     fold_indices = np.empty(len(y), dtype=np.intp)
-    splits = splitter_class(n_splits, shuffle=seed is not None, random_state=seed).split(
-        y, y, groups
-    )
-    for fold, (_, test) in enumerate(splits):
+    splitter = StratifiedKFold(n_splits, shuffle=seed is not None, random_state=seed)
+    for fold, (_, test) in enumerate(splitter.split(y, y)):
         fold_indices[test] = fold
     return fold_indices
+
+
+def _assign_groups(y: Indices, groups: Indices, n_splits: int, seed: int | None) -> Indices:
+    """Return the folds of `StratifiedGroupKFold`, which takes longer than the fits on them.
+
+    Each group, the most unbalanced first, joins the fold that leaves the strata most evenly spread.
+    """
+    counts = np.zeros((groups.max() + 1, y.max() + 1))
+    np.add.at(counts, (groups, y), 1)
+    order = (
+        np.arange(len(counts))
+        if seed is None
+        else np.random.RandomState(seed).permutation(len(counts))
+    )
+    folds, totals = np.empty(len(counts), dtype=np.intp), counts.sum(axis=0)
+    fold_counts, placements = np.zeros((n_splits, len(totals))), np.eye(n_splits)[:, :, None]
+    for group in order[np.argsort(-counts[order].std(axis=1), kind="stable")]:
+        spreads = ((fold_counts + placements * counts[group]) / totals).std(axis=1).mean(axis=1)
+        sizes, best = fold_counts.sum(axis=1), 0
+        for fold, spread in enumerate(spreads):
+            is_tied = abs(spread - spreads[best]) <= 1e-8 + 1e-5 * spreads[best]
+            if spread < spreads[best] or (is_tied and sizes[fold] < sizes[best]):
+                best = fold
+        folds[group] = best
+        fold_counts[best] += counts[group]
+    return folds[groups]
 
 
 def make_folds(cv: Any, X: Floats, target: Target, groups: Indices | None, seed: int) -> Folds:

@@ -1,7 +1,6 @@
 """The data, labels, costs, kernel and folds that the candidates of one search share."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
@@ -63,7 +62,7 @@ class Problem:
         """Classes of shape (n_pairs, n_samples): ±1 within each class pair, and 0 outside it."""
         return cast(ClassTarget, self.target).pair_signs
 
-    @cached_property
+    @property
     def dual(self) -> Dual:
         """The dual problem of either task: `targets`, `min_beta`, `max_beta` and `epsilon`."""
         return self.target.build_dual(self.costs)
@@ -81,7 +80,7 @@ class Problem:
         Problem
             A shallow copy.
         """
-        return replace(self, costs=costs)
+        return Problem(self.columns, self.starts, self.target, costs, self.kernel, self.folds)
 
     def columns_of(self, features: Indices) -> Indices:
         """Return the column indices of a subset.

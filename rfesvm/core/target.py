@@ -164,7 +164,7 @@ class ContinuousTarget(Target):
         return 1
 
     def build_dual(self, costs: Floats) -> Dual:
-        limits, targets = np.array([costs], dtype=float), np.array([self.y], dtype=float)
+        limits, targets = costs[None], self.y[None]
         return Dual(targets, -limits, limits, max(float(self.epsilon), _MIN_EPSILON))
 
     def decode_decisions(self, decisions: Floats) -> Floats:

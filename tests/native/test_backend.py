@@ -50,7 +50,7 @@ def test_held_out_read_only_arrays_compile_no_second_signature():
     problem, backend = make_synthetic_problem(20, 3), make_strict_backend()
     parent, changes = backend.fit(problem, np.arange(3), None), np.arange(3)
     expected = backend.held_out(problem, parent, changes, False)
-    for array in (problem.columns, problem.costs, parent.coef, parent.gram.matrix, changes):
+    for array in (problem.columns, problem.costs, parent.fractions, parent.gram.matrix, changes):
         array.flags.writeable = False
     np.testing.assert_array_equal(backend.held_out(problem, parent, changes, False), expected)
     assert len(load_solver().signatures) == 1

@@ -1,4 +1,4 @@
-"""The plugin of docs/plugins.md, extracted from that page and installed with pip."""
+"""The plugin of docs/extending.md, extracted from that page and installed with pip."""
 
 import ast
 import json
@@ -15,7 +15,7 @@ from tests.classic import CLASSIC_ARGUMENTS, make_classic_selector
 from tests.synthetic import make_classification_data
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8").partition("## A backend")[2]
 COMMAND = ["-c", "import sys; from rfesvm.app.cli.main import main; sys.exit(main())"]
 
 
@@ -67,7 +67,7 @@ def test_installed_plugin_passes_contract(package_directory):
 
 
 def test_bundled_plugins_import_only_documented_modules():
-    allowed = set(re.findall(r"^\| `(rfesvm[\w.]+)`", PAGE, re.MULTILINE))
+    allowed = set(re.findall(r"`(rfesvm[\w.]+)`", PAGE.partition("A plugin may import")[2]))
     imported = {
         node.module if isinstance(node, ast.ImportFrom) else alias.name
         for file in (ROOT / "plugins" / "rfesvm_plugins").glob("*.py")
