@@ -22,16 +22,19 @@ def compute_stability(
     """Return the mean Cohen's kappa of the subsets of each pair of `halves`.
 
     Outer training sets share most of their samples, so they agree even on noise; disjoint halves
-    cannot. Each half offers subsets of one or more sizes, and the one nearest to `size` counts.
+    cannot. Each half offers subsets of one or more sizes, and the one nearest to `size` counts,
+    or to half the features: a larger subset differs only in which unimportant features it omits.
     The result is None if `size` includes every selectable feature, or no pair has two subsets.
     """
     columns, kappas = np.flatnonzero(is_selectable), []
+
+    def choose_mask(subsets: Sequence[Sequence[int]]) -> Mask:
+        masks = np.array([np.isin(columns, subset) for subset in subsets])
+        return masks[np.abs(masks.sum(axis=1) - min(size, len(columns) / 2)).argmin()]
+
     for pair in zip(halves[::2], halves[1::2], strict=True):
         if all(pair) and 0 < size < len(columns):
-            first, second = (
-                min((np.isin(columns, item) for item in half), key=lambda m: abs(m.sum() - size))
-                for half in pair
-            )
+            first, second = map(choose_mask, pair)
             expected = first.mean() * (1 - second.mean()) + second.mean() * (1 - first.mean())
             if expected > 0:
                 kappas.append(1 - np.mean(first != second) / expected)
