@@ -213,7 +213,7 @@ class SelectorAdapter(EstimatorAdapter):
         X = self._take_rows(fold.train)
         rounds = selector.iter_fit(
             # An array is column-major, so that the fit need not copy it.
-            X := np.asfortranarray(X) if isinstance(X, np.ndarray) else X,
+            np.asfortranarray(X) if isinstance(X, np.ndarray) else X,
             fold.labels,
             fold.groups,
             on_progress=lambda fraction: check_cancelled(),
@@ -242,11 +242,15 @@ class SelectorAdapter(EstimatorAdapter):
         return outcome
 
     def predict_by_size(self, fitted: BaseRFE, fold: Fold) -> list[ModelOutcome]:
-        X, sites = self._take_rows(fold.test), fold.test_sites
-        return [
-            ModelOutcome(decisions=compute_decisions(model, X, sites).tolist(), size=size)
-            for size, model in fitted.fit_models_by_size().items()
-        ]
+        full_model, outcomes = fitted.full_model_, []
+        standardized = full_model.standardize(self._take_rows(fold.test), fold.test_sites)
+        widths = np.diff(full_model.preprocessor.features.starts)
+        features = np.repeat(full_model.positions[: len(widths)], widths)  # of each column
+        for size, model in fitted.fit_models_by_size().items():
+            decisions = model.apply_svm(standardized[:, np.isin(features, model.positions)])
+            scaled = scale_decisions(model.target, decisions)
+            outcomes.append(ModelOutcome(decisions=scaled.tolist(), size=size))
+        return outcomes
 
     def list_subsets(self, fitted: BaseRFE) -> list[list[int]]:
         columns = np.arange(len(self.names)) if self.columns is None else self.columns

@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from rfesvm.core.target import TaskName
-from rfesvm.evaluation.task import CLASSIFICATION, get_task
+from rfesvm.evaluation.task import get_task
 from rfesvm.formatting import format_estimate
 from rfesvm.notes import redact_text
-
-METRIC_LABELS = CLASSIFICATION.metric_labels
 
 # The column of the predictions table that exists only when duplicate rows were found.
 DUPLICATE_COLUMN = "duplicate_group"
@@ -21,7 +19,6 @@ DUPLICATE_COLUMN = "duplicate_group"
 # The keys of these records are named after the task's metrics. `Performance` and `Estimate` list
 # the other keys.
 SubsetScores = ModelScores = Effect = dict[str, Any]
-BaselineScores = ModelScores
 
 Outcome = Literal["better", "confounded", "inconclusive", "not_better"]
 

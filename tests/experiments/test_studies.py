@@ -11,11 +11,15 @@ from experiments.studies import (
     noise,
     probabilities,
     public_data,
+    regression_coverage,
     selection_bias,
+    site_coverage,
     strategies,
+    subsets,
     sweep_bias,
 )
 from experiments.studies.generate import Population
+from experiments.studies.regression_coverage import Design
 from rfesvm import nested_estimate
 
 
@@ -25,10 +29,13 @@ def shrink_studies(monkeypatch):
         reduced = {"folds": 2, "permutations": min(options.get("permutations", 0), 1)}
         return nested_estimate(*arguments, **options | reduced)
 
-    for study in (noise, public_data, sweep_bias):
+    for study in (coverage, noise, public_data, regression_coverage, subsets, sweep_bias):
         monkeypatch.setattr(study, "nested_estimate", estimate_with_few_folds)
     monkeypatch.setattr(noise, "LeaveOneOut", lambda: 2)
     monkeypatch.setattr(probabilities, "CASES", probabilities.CASES[::10])
+    monkeypatch.setattr(regression_coverage, "DESIGNS", {"small": Design(20, 5, 0.5, 2)})
+    monkeypatch.setattr(site_coverage, "SAMPLES_PER_SITE", {3: 30})
+    monkeypatch.setattr(subsets, "N_WIDE_NOISE_FEATURES", 20)
     monkeypatch.setattr(sweep_bias, "GRID", sweep_bias.GRID[::6])
 
 
@@ -45,6 +52,9 @@ def data_file(tmp_path):
     [
         (noise, "--sets 2", "17 subjects"),
         (coverage, "--sets 1 --first-seed 4", "under 60 samples"),
+        (regression_coverage, "--sets 1", "small"),
+        (site_coverage, "--sets 1", "regression, different"),
+        (subsets, "--sets 2", "signal"),
         (probabilities, "--sets 2", "100 / 60 / 40"),
         (sweep_bias, "--sets 2", "4 informative features"),
         (strategies, "--features 20 --seeds 2", "no selection"),

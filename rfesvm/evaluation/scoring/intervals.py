@@ -55,14 +55,15 @@ def compute_jackknife_variance(replicates: Floats) -> Floats:
 
 def compute_design_effect(correct: Floats, codes: Indices, units: Indices) -> float:
     """Return how many samples are worth one independent sample, from 1 to a whole unit."""
+    if (n_units := np.count_nonzero(np.bincount(units))) == len(units):
+        return 1.0
     weights = compute_balancing_weights(codes)
     maximum = estimate_design_effect(weights, units)
     recalls = np.bincount(codes, correct)[codes] / np.bincount(codes)[codes]
     terms = weights * (correct - recalls)
-    n_units = len(np.unique(units))
     if n_units < 2 or np.allclose(terms, 0, atol=1e-12):
         return float(maximum)  # no evidence that the samples of a unit are independent
-    measured = np.sum(np.bincount(units, terms) ** 2) / np.sum(terms**2)
+    measured = np.sum(np.bincount(units, terms) ** 2) / np.sum(terms**2)  # may be below 1
     # A variance from few units is itself uncertain, as in Student's t.
     correction = n_units / (n_units - 1) * (compute_t_quantile(n_units) / Z) ** 2
     return float(min(max(measured * correction, 1), maximum))
@@ -151,7 +152,7 @@ def estimate_difference(
     half in each direction, so that two models that agree on every sample are not declared equal.
     """
     terms = compute_balancing_weights(codes) * differences
-    unit_counts = pd.Series(units).groupby(codes).nunique().to_numpy()
+    unit_counts = np.array([len(np.unique(units[codes == code])) for code in np.unique(codes)])
     prior_variance = np.sum(1 / (len(unit_counts) * unit_counts) ** 2)
     variance = np.sum(np.bincount(units, terms) ** 2) + prior_variance
     value, half_width = float(terms.sum()), Z * float(CROSS_VALIDATION_INFLATION * variance) ** 0.5

@@ -17,6 +17,9 @@ from rfesvm.evaluation.scoring.predictions import Association, Predictions
 from rfesvm.evaluation.task import REGRESSION
 
 MIN_UNITS = 3
+# The final model has more samples than an outer fold. Its squared error can fall in proportion,
+# and on a wide table by this many half-widths more (experiments/studies/regression_coverage.py).
+LEARNING_CURVE_MARGIN = 1.0
 # A variance below this fraction of the label's is a rounding error.
 MIN_VARIANCE = 1e-12
 
@@ -59,8 +62,11 @@ class ContinuousPredictions(Predictions[ContinuousTarget]):
         # The fitted mean is off by a standard error, which shifts the scores by about 1 / n_units.
         variances = self.inflation * (compute_jackknife_variance(replicates) + n_units**-2.0)
         half_widths = compute_t_quantile(n_units) * np.sqrt(variances)
-        # A model that is trained on all samples has a squared error as low as that fraction.
-        best = values - half_widths + np.log(self.training_fraction or 1) / 2
+        best = values - half_widths
+        if self.training_fraction is not None:
+            # Each fold's own intercept makes weak predictions correlate negatively with the label.
+            best[-1] -= max(values[-1], 0)
+            best += np.log(self.training_fraction) / 2 - LEARNING_CURVE_MARGIN * half_widths
         r2, absolute, squared, correlation = np.transpose([values, best, values + half_widths])
         results = -np.expm1(2 * r2), *scale * np.exp([absolute, squared]), -np.tanh(correlation)
         return {
