@@ -163,7 +163,6 @@ class NestedCrossValidation:
         self._jobs += [Job("half", index, metadata, [half]) for index, half in enumerate(halves)]
         self._n_permutations = settings.permutations
         self.folds_digest = resampling.compute_digest()
-        self.n_tasks = len(self._jobs) + settings.permutations
         self.n_searches = (
             len(self._jobs)
             + len(self._blocks) * len(resampling.splits)
@@ -196,8 +195,8 @@ class NestedCrossValidation:
     def build_estimate(self, outcomes: Iterable[JobOutcome]) -> Estimate:
         """Combine the outcomes of all jobs, given in any order."""
         by_key = {(outcome.kind, outcome.index): outcome for outcome in outcomes}
-        if n_missing := self.n_tasks - len(by_key):
-            raise ValueError(f"{n_missing} of {self.n_tasks} jobs have no outcome yet.")
+        if n_missing := len(self._jobs) + self._n_permutations - len(by_key):
+            raise ValueError(f"{n_missing} jobs have no outcome yet.")
         ordered = [by_key[key] for key in sorted(by_key)]
         return combine_outcomes(self._adapter, self._resampling, ordered, self._list_notes())
 

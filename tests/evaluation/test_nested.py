@@ -158,7 +158,7 @@ def test_estimate_is_independent_of_n_jobs_and_resuming():
     assert cross_validation.n_searches == 19
     records = json.loads(json.dumps([outcome.to_dict() for outcome in outcomes[::2]]))
     completed = parse_outcomes(records)
-    with pytest.raises(ValueError, match="6 of 13 jobs"):
+    with pytest.raises(ValueError, match="6 jobs"):
         cross_validation.build_estimate(completed)
     remaining = list(cross_validation.iter_outcomes(1, completed))
     resumed = cross_validation.build_estimate(remaining + completed)
