@@ -67,7 +67,6 @@ class EstimatorAdapter:
     n_jobs: int | None = None
     harmonize = False
     imbalance_advice = ""
-    columns: Indices | None = None  # the block that the estimator is restricted to
 
     def __init__(self, estimator: Any, X: Any, y: Any, positive: Any) -> None:
         is_estimator = isinstance(estimator, BaseEstimator)
@@ -93,6 +92,7 @@ class EstimatorAdapter:
             self.selectable_mask = np.ones(len(self.names), dtype=bool)
             with suppress(InputError):  # a column type that only the estimator can use
                 self.table, self.selectable_mask = _infer_column_types(values, self.names)
+        self.columns: Indices = np.arange(len(self.names))  # those that the estimator receives
 
     @property
     def can_select(self) -> bool:
@@ -153,13 +153,12 @@ class EstimatorAdapter:
 
     def list_subsets(self, fitted: Any) -> list[list[int]]:
         """Return the chosen subset, and then any of other sizes. Empty without a support mask."""
-        columns = np.arange(len(self.names)) if self.columns is None else self.columns
-        features = _find_selected_features(fitted, len(columns))
-        return [] if features is None else [columns[features].tolist()]
+        features = _find_selected_features(fitted, len(self.columns))
+        return [] if features is None else [self.columns[features].tolist()]
 
     def _take_rows(self, rows: Indices) -> Any:
         X = _safe_indexing(self._X, rows)
-        return X if self.columns is None else _safe_indexing(X, self.columns, axis=1)
+        return X if len(self.columns) == len(self.names) else _safe_indexing(X, self.columns, axis=1)
 
 
 class SelectorAdapter(EstimatorAdapter):
@@ -192,7 +191,7 @@ class SelectorAdapter(EstimatorAdapter):
         if not getattr(selector, "class_weight", None):
             self.imbalance_advice = " class_weight=balanced may help."
         self.table, self.selectable_mask = _infer_column_types(values, self.names)
-        self._X = self.table
+        self._X, self.columns = self.table, np.arange(len(self.names))
         self.selectable_mask[self.keep + self.confounds] = False
 
     def restrict(self, columns: Indices) -> Self:
@@ -253,9 +252,8 @@ class SelectorAdapter(EstimatorAdapter):
         return outcomes
 
     def list_subsets(self, fitted: BaseRFE) -> list[list[int]]:
-        columns = np.arange(len(self.names)) if self.columns is None else self.columns
         *subsets, _ = fitted.support_, *fitted.subsets_by_size_.values()
-        return [columns[subset].tolist() for subset in subsets]
+        return [self.columns[subset].tolist() for subset in subsets]
 
 
 def compute_decisions(model: Model, X: Any, sites: Any) -> Floats:

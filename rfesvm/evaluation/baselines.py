@@ -130,7 +130,7 @@ def _fit_logistic_lasso(data: BaselineInput) -> BaselineFit:
         """Return the (C values, columns, problems) weights: one problem, or each class's."""
         problems = is_class[1:, rows] if len(is_class) == 2 else is_class[:, rows]
         paths = [list(iter_logistic_path(X[rows], labels, C_values)) for labels in problems]
-        return np.moveaxis(paths, 0, 2)
+        return np.stack(paths, axis=2)
 
     def predict_path(train: Indices, test: Indices) -> list[Floats]:
         return [*map(convert_to_pair_decisions, X[test] @ fit_paths(train, LASSO_C_VALUES))]

@@ -115,10 +115,9 @@ class JobRunner:
         self._check_cancelled()
         data, features = self._preprocess_fold(fold, is_adjusted=name != "covariates")
         decisions, columns = BASELINES[data.target.task][name][1](data)
-        is_varying = data.X.any(axis=0)
         return ModelOutcome(
             decisions=scale_decisions(data.target, decisions).tolist(),
-            features=np.unique(features[columns[is_varying[columns]]]).tolist(),
+            features=np.unique(features[columns[data.X[:, columns].any(axis=0)]]).tolist(),
         )
 
     def _preprocess_fold(self, fold: Fold, is_adjusted: bool) -> tuple[BaselineInput, Indices]:

@@ -18,7 +18,9 @@ DUPLICATE_COLUMN = "duplicate_group"
 
 # The keys of these records are named after the task's metrics. `Performance` and `Estimate` list
 # the other keys.
-SubsetScores = ModelScores = Effect = dict[str, Any]
+SubsetScores = dict[str, Any]
+ModelScores = dict[str, Any]
+Effect = dict[str, Any]
 
 Outcome = Literal["better", "confounded", "inconclusive", "not_better"]
 

@@ -55,18 +55,17 @@ def compute_jackknife_variance(replicates: Floats) -> Floats:
 
 def compute_design_effect(correct: Floats, codes: Indices, units: Indices) -> float:
     """Return how many samples are worth one independent sample, from 1 to a whole unit."""
-    if (n_units := np.count_nonzero(np.bincount(units))) == len(units):
+    if (n_units := len(np.unique(units))) == len(units):
         return 1.0
     weights = compute_balancing_weights(codes)
     maximum = estimate_design_effect(weights, units)
     recalls = np.bincount(codes, correct)[codes] / np.bincount(codes)[codes]
     terms = weights * (correct - recalls)
     if n_units < 2 or np.allclose(terms, 0, atol=1e-12):
-        return float(maximum)  # no evidence that the samples of a unit are independent
-    measured = np.sum(np.bincount(units, terms) ** 2) / np.sum(terms**2)  # may be below 1
+        return maximum  # no evidence that the samples of a unit are independent
     # A variance from few units is itself uncertain, as in Student's t.
     correction = n_units / (n_units - 1) * (compute_t_quantile(n_units) / Z) ** 2
-    return float(min(max(measured * correction, 1), maximum))
+    return min(estimate_design_effect(terms, units) * correction, maximum)
 
 
 def compute_wilson_interval(proportion: ArrayLike, n_trials: ArrayLike) -> tuple[Floats, Floats]:

@@ -195,7 +195,8 @@ def estimate_across_sites(
     ]
     for name, (value, (low, high)) in estimates.items():
         if len(values := np.array([item[name][0] for item in replicates if name in item])) > 1:
-            half_width = compute_t_quantile(len(values)) * compute_jackknife_variance(values) ** 0.5
+            standard_error = float(compute_jackknife_variance(values)) ** 0.5
+            half_width = compute_t_quantile(len(values)) * standard_error
             low, high = min(low, value - half_width), max(high, value + half_width)
         low, high = np.clip([low, high], *limits[name]).tolist()
         estimates[name] = value, (low, high)
