@@ -158,7 +158,9 @@ class EstimatorAdapter:
 
     def _take_rows(self, rows: Indices) -> Any:
         X = _safe_indexing(self._X, rows)
-        return X if len(self.columns) == len(self.names) else _safe_indexing(X, self.columns, axis=1)
+        return (
+            X if len(self.columns) == len(self.names) else _safe_indexing(X, self.columns, axis=1)
+        )
 
 
 class SelectorAdapter(EstimatorAdapter):

@@ -7,12 +7,11 @@ solver's unit, and the indices of the columns that it used.
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
-from sklearn.base import is_regressor
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import (
@@ -31,7 +30,7 @@ from rfesvm.core.folds import assign_stratified_folds
 from rfesvm.core.kernels import Kernel
 from rfesvm.core.one_vs_one import list_class_pairs
 from rfesvm.core.problem import Problem
-from rfesvm.core.target import Target, TaskName
+from rfesvm.core.target import ClassTarget, Target
 from rfesvm.metrics.callables import resolve_metric
 from rfesvm.metrics.metric import Scorer
 from rfesvm.selection.training_data import compute_f_scores
@@ -60,6 +59,10 @@ class BaselineInput:
     X_test: Floats
     seed: int
 
+    @property
+    def has_classes(self) -> bool:
+        return isinstance(self.target, ClassTarget)
+
     @cached_property
     def splits(self) -> list[tuple[Indices, Indices]]:
         """The inner (train, test) rows. A split that lacks a class on one side is omitted."""
@@ -72,8 +75,9 @@ class BaselineInput:
             if all(target.take_rows(rows).count_units(None).all() for rows in split)
         ]
 
-    def choose_best(self, metric: str, predict: Callable[[Indices, Indices], Any]) -> int | None:
+    def choose_best(self, predict: Callable[[Indices, Indices], Any]) -> int | None:
         """Return the index of the best decision values from `predict(train, test)`, if any."""
+        metric = "roc_auc" if self.has_classes else "neg_root_mean_squared_error"
         scoring, scores = resolve_metric(metric, self.target.task), []
         for train, test in self.splits:
             scorer = Scorer(scoring, self.target.take_rows(test))
@@ -95,8 +99,10 @@ def convert_to_pair_decisions(scores: Floats) -> Floats:
 
 
 def _fit_estimator(estimator: Any, data: BaselineInput) -> BaselineFit:
+    if data.has_classes:
+        estimator.set_params(class_weight="balanced")
     estimator.fit(data.X, data.target.y)
-    if is_regressor(estimator):
+    if not data.has_classes:
         scores = estimator.predict(data.X_test)
     elif hasattr(estimator, "decision_function"):
         scores = estimator.decision_function(data.X_test)
@@ -106,17 +112,25 @@ def _fit_estimator(estimator: Any, data: BaselineInput) -> BaselineFit:
     return convert_to_pair_decisions(scores), np.flatnonzero(weights.any(axis=0))
 
 
-def _fit_ridge(estimator: Any, data: BaselineInput) -> BaselineFit:
+def _fit_ridge(data: BaselineInput) -> BaselineFit:
+    ridge = RidgeClassifierCV() if data.has_classes else RidgeCV(scoring="neg_mean_squared_error")
     # The default, leave-one-out, would favor weak penalties if samples share a group.
     splits = data.groups is not None and data.splits
-    return _fit_estimator(estimator(RIDGE_PENALTIES, cv=splits or None), data)
+    return _fit_estimator(ridge.set_params(alphas=RIDGE_PENALTIES, cv=splits or None), data)
 
 
-def _fit_trees(estimator: Any, data: BaselineInput) -> BaselineFit:
-    return _fit_estimator(estimator(N_TREES, max_features="sqrt", random_state=data.seed), data)
+def _fit_trees(data: BaselineInput) -> BaselineFit:
+    forest = ExtraTreesClassifier if data.has_classes else ExtraTreesRegressor
+    return _fit_estimator(forest(N_TREES, max_features="sqrt", random_state=data.seed), data)
+
+
+def _fit_covariates(data: BaselineInput) -> BaselineFit:
+    return _fit_estimator(LogisticRegression(max_iter=1000) if data.has_classes else Ridge(), data)
 
 
 def _fit_lasso(data: BaselineInput) -> BaselineFit:
+    if data.has_classes:
+        return _fit_logistic_lasso(data)
     # As in glmnet, the path is shorter on a wide table, where it would end by interpolating.
     smallest_ratio = 0.01 if data.X.shape[1] > len(data.X) else 0.001
     return _fit_estimator(LassoCV(eps=smallest_ratio, alphas=20, cv=data.splits), data)
@@ -135,7 +149,7 @@ def _fit_logistic_lasso(data: BaselineInput) -> BaselineFit:
     def predict_path(train: Indices, test: Indices) -> list[Floats]:
         return [*map(convert_to_pair_decisions, X[test] @ fit_paths(train, LASSO_C_VALUES))]
 
-    best = data.choose_best("roc_auc", predict_path)
+    best = data.choose_best(predict_path)
     count = len(LASSO_C_VALUES) // 2 if best is None else best
     weights = fit_paths(slice(None), LASSO_C_VALUES[: count + 1])[-1]
     return convert_to_pair_decisions(X_test @ weights), np.flatnonzero(weights[:-1].any(axis=1))
@@ -173,7 +187,7 @@ def iter_logistic_path(X: Floats, is_positive: Mask, C_values: Floats) -> Iterat
 def _predict_by_svm(X: Floats, target: Target, X_test: Floats) -> Floats:
     """Return the decision values of a linear SVM with C = 1 and any classes weighted equally."""
     features = np.arange(X.shape[1])
-    costs = compute_sample_weights("balanced" if target.task == "classification" else None, target)
+    costs = compute_sample_weights("balanced" if isinstance(target, ClassTarget) else None, target)
     starts = np.append(features, len(features))
     problem = Problem(np.ascontiguousarray(X.T), starts, target, costs, Kernel())
     fit = load_backend("native").fit(problem, features, None)
@@ -184,7 +198,7 @@ def _fit_svm(data: BaselineInput) -> BaselineFit:
     return _predict_by_svm(data.X, data.target, data.X_test), np.arange(data.X.shape[1])
 
 
-def _fit_anova(metric: str, data: BaselineInput) -> BaselineFit:
+def _fit_anova(data: BaselineInput) -> BaselineFit:
     n_columns = data.X.shape[1]
     sizes = np.unique(np.minimum(ANOVA_SIZES, n_columns))
 
@@ -196,75 +210,52 @@ def _fit_anova(metric: str, data: BaselineInput) -> BaselineFit:
             yield _predict_by_svm(X[:, chosen], target, X_test[:, chosen]), chosen
 
     best = data.choose_best(
-        metric, lambda train, test: [fit[0] for fit in iter_fits(train, data.X[test], sizes)]
+        lambda train, test: [fit[0] for fit in iter_fits(train, data.X[test], sizes)]
     )
     return next(iter_fits(np.arange(len(data.X)), data.X_test, sizes[best or 0 :]))
 
 
-_BALANCED: dict[str, Any] = {"class_weight": "balanced"}
-_INNER_FOLDS = f"{N_INNER_FOLDS} inner folds"
-_ANOVA = f"on the features of highest F, with their number, up to {ANOVA_SIZES[-1]}, chosen by"
-_COVARIATES = "on the kept features and the confounds"
+class Baseline(NamedTuple):
+    """`description` has the fields of `DESCRIPTION_TERMS`."""
 
-BASELINE_LABELS = {
-    "all_features": "the SVM on all features",
-    "lasso": "LASSO",
-    "ridge": "ridge regression",
-    "anova": "the ANOVA filter",
-    "extra_trees": "extra trees",
-    "covariates": "the model on the covariates alone",
-}
-# Each baseline's description and its function.
-BASELINES: dict[TaskName, dict[str, tuple[str, Callable[[BaselineInput], BaselineFit]]]] = {
+    fit: Callable[[BaselineInput], BaselineFit]
+    label: str  # a noun phrase for the middle of a sentence
+    description: str
+
+
+DESCRIPTION_TERMS = {
     "classification": {
-        "all_features": (
-            "a linear SVM with C = 1 and balanced class weights, on all features",
-            _fit_svm,
-        ),
-        "lasso": (
-            "L1-penalized logistic regression with balanced class weights (one-vs-rest beyond two "
-            f"classes), with the penalty chosen by the AUC in {_INNER_FOLDS}",
-            _fit_logistic_lasso,
-        ),
-        "ridge": (
-            "a ridge classifier with balanced class weights and a cross-validated penalty",
-            partial(_fit_ridge, partial(RidgeClassifierCV, **_BALANCED)),
-        ),
-        "anova": (
-            f"a linear SVM with C = 1 and balanced class weights {_ANOVA} the AUC in "
-            f"{_INNER_FOLDS}",
-            partial(_fit_anova, "roc_auc"),
-        ),
-        "extra_trees": (
-            f"{N_TREES} extremely randomized trees with balanced class weights",
-            partial(_fit_trees, partial(ExtraTreesClassifier, **_BALANCED)),
-        ),
-        "covariates": (
-            f"logistic regression with balanced class weights {_COVARIATES}",
-            lambda data: _fit_estimator(LogisticRegression(max_iter=1000, **_BALANCED), data),
-        ),
+        "regression": "logistic regression with balanced class weights",
+        "multiclass": " (one-vs-rest beyond two classes)",
+        "weights": " with balanced class weights",
+        "tuning": f"chosen by the AUC in {N_INNER_FOLDS} inner folds",
     },
     "regression": {
-        "all_features": ("a linear SVR with C = 1, on all features", _fit_svm),
-        "lasso": (
-            f"L1-penalized linear regression, with the penalty chosen in {_INNER_FOLDS}",
-            _fit_lasso,
-        ),
-        "ridge": (
-            "L2-penalized linear regression on all features, with a cross-validated penalty",
-            partial(_fit_ridge, partial(RidgeCV, scoring="neg_mean_squared_error")),
-        ),
-        "anova": (
-            f"a linear SVR with C = 1 {_ANOVA} the squared error in {_INNER_FOLDS}",
-            partial(_fit_anova, "neg_root_mean_squared_error"),
-        ),
-        "extra_trees": (
-            f"{N_TREES} extremely randomized trees",
-            partial(_fit_trees, ExtraTreesRegressor),
-        ),
-        "covariates": (
-            f"linear regression with a weak ridge penalty {_COVARIATES}",
-            lambda data: _fit_estimator(Ridge(), data),
-        ),
+        "regression": "linear regression",
+        "multiclass": "",
+        "weights": "",
+        "tuning": f"chosen by the squared error in {N_INNER_FOLDS} inner folds",
     },
+}
+BASELINES = {
+    "all_features": Baseline(_fit_svm, "the SVM on all features", "a linear SVM (C = 1){weights}"),
+    "lasso": Baseline(
+        _fit_lasso, "LASSO", "L1-penalized {regression}{multiclass}, with the penalty {tuning}"
+    ),
+    "ridge": Baseline(
+        _fit_ridge, "ridge regression", "least squares{weights}, with a cross-validated L2 penalty"
+    ),
+    "anova": Baseline(
+        _fit_anova,
+        "the ANOVA filter",
+        "a linear SVM (C = 1){weights} on the features of highest F, with their number {tuning}",
+    ),
+    "extra_trees": Baseline(
+        _fit_trees, "extra trees", f"{N_TREES} extremely randomized trees{{weights}}"
+    ),
+    "covariates": Baseline(
+        _fit_covariates,
+        "the model on the covariates alone",
+        "L2-penalized {regression} on the kept features and the confounds",
+    ),
 }

@@ -11,7 +11,7 @@ import pandas as pd
 from rfesvm.calibration import Calibration
 from rfesvm.core.target import ClassTarget
 from rfesvm.evaluation.adapters import EstimatorAdapter, ModelOutcome
-from rfesvm.evaluation.baselines import BASELINE_LABELS, BASELINES
+from rfesvm.evaluation.baselines import BASELINES, DESCRIPTION_TERMS
 from rfesvm.evaluation.jobs import JobOutcome, pool_outcomes
 from rfesvm.evaluation.resampling import OuterResampling
 from rfesvm.evaluation.results import (
@@ -178,11 +178,11 @@ def _compare_models(
     null_scores = predictions.score_null_model(training_means)
     baselines = {task.null_model: {**null_scores, "label": task.null_label}}
     for name in folds[0].baselines:
-        description = BASELINES[task.name][name][0]
+        description = BASELINES[name].description.format(**DESCRIPTION_TERMS[task.name])
         if name == "all_features" and folds[0].by_size:
             description = "the same SVM and preprocessing, without selection"
         models = [fold.baselines[name] for fold in folds]
-        baselines[name] = score_model(models, BASELINE_LABELS[name], description)
+        baselines[name] = score_model(models, BASELINES[name].label, description)
     by_size = []
     # A fold has fewer features in all if one is constant in its training set.
     for size in max([model["size"] for model in fold.by_size] for fold in folds):

@@ -114,7 +114,7 @@ class JobRunner:
     def _evaluate_baseline(self, name: str, fold: Fold) -> ModelOutcome:
         self._check_cancelled()
         data, features = self._preprocess_fold(fold, is_adjusted=name != "covariates")
-        decisions, columns = BASELINES[data.target.task][name][1](data)
+        decisions, columns = BASELINES[name].fit(data)
         return ModelOutcome(
             decisions=scale_decisions(data.target, decisions).tolist(),
             features=np.unique(features[columns[data.X[:, columns].any(axis=0)]]).tolist(),

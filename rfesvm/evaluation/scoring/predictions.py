@@ -195,9 +195,18 @@ def estimate_across_sites(
     ]
     for name, (value, (low, high)) in estimates.items():
         if len(values := np.array([item[name][0] for item in replicates if name in item])) > 1:
-            standard_error = float(compute_jackknife_variance(values)) ** 0.5
-            half_width = compute_t_quantile(len(values)) * standard_error
-            low, high = min(low, value - half_width), max(high, value + half_width)
+            site_low, site_high = _compute_site_interval(value, values, limits[name])
+            low, high = min(low, site_low), max(high, site_high)
         low, high = np.clip([low, high], *limits[name]).tolist()
         estimates[name] = value, (low, high)
     return estimates
+
+
+def _compute_site_interval(value: float, replicates: Floats, limits: Interval) -> Floats:
+    """Return Student's interval. A metric with one finite limit is skewed, and so uses logs."""
+    bounds = np.extract(np.isfinite(limits), limits)
+    is_skewed = len(bounds) == 1 and bounds[0] not in replicates
+    values = np.log(np.abs(replicates - bounds)) if is_skewed else replicates
+    half_width = compute_t_quantile(len(values)) * compute_jackknife_variance(values) ** 0.5
+    steps = np.array([-half_width, half_width])
+    return np.sort(bounds + (value - bounds) * np.exp(steps)) if is_skewed else value + steps
