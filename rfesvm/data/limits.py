@@ -17,31 +17,24 @@ def check_byte_count(byte_count: int) -> None:
         raise InputError(f"The data exceed the limit of {MAX_BYTES / 1e9:g} GB uncompressed.")
 
 
-def check_sample_count(
-    sample_count: int, column_count: int, is_transposed: bool, margin: int = 0
-) -> None:
-    if sample_count <= MAX_SAMPLES + margin:
-        return
-    message = f"The table exceeds the limit of {MAX_SAMPLES:,} samples."
-    if 1 < column_count <= MAX_SAMPLES and sample_count <= MAX_FEATURES + _MARGIN:
-        message += (
-            " If its rows are the samples, set data.transpose=false."
-            if is_transposed
-            else " If its rows are features, such as genes, set data.transpose=true."
-        )
-    raise InputError(message)
+def check_sample_count(n_samples: int, n_columns: int, is_transposed: bool) -> None:
+    if n_samples > MAX_SAMPLES:
+        rows, value = ("the samples", "false") if is_transposed else ("features", "true")
+        remedy = f" If its rows are {rows}, set data.transpose={value}." if n_columns > 1 else ""
+        raise InputError(f"The table exceeds the limit of {MAX_SAMPLES:,} samples.{remedy}")
 
 
-def check_feature_count(feature_count: int, margin: int = 0) -> None:
-    if feature_count > MAX_FEATURES + margin:
+def check_feature_count(n_features: int) -> None:
+    if n_features > MAX_FEATURES:
         raise InputError(f"The table exceeds the limit of {MAX_FEATURES:,} features.")
 
 
-def check_shape(row_count: int, column_count: int, transpose: bool | None = False) -> None:
-    """Refuse a table that clearly exceeds a limit. `transpose=None` allows either orientation."""
-    if transpose is None:
-        transpose = row_count > column_count
-    sample_count, feature_count = (row_count, column_count)[:: -1 if transpose else 1]
-    check_sample_count(sample_count, feature_count, transpose, _MARGIN)
-    check_feature_count(feature_count, _MARGIN)
-    check_byte_count(8 * row_count * column_count)
+def check_shape(n_rows: int, n_columns: int) -> None:
+    """Refuse a table that clearly exceeds a limit in either orientation."""
+    short, long = sorted((n_rows, n_columns))
+    if short > MAX_SAMPLES + _MARGIN or long > MAX_FEATURES + _MARGIN:
+        raise InputError(
+            f"The table exceeds the limit of {MAX_SAMPLES:,} samples, or the limit of "
+            f"{MAX_FEATURES:,} features."
+        )
+    check_byte_count(8 * n_rows * n_columns)

@@ -46,12 +46,6 @@ class Source:
     def is_prediction(self) -> bool:
         return self.cell_format is not None
 
-    @property
-    def expected_transpose(self) -> bool | None:
-        """The `transpose` setting, or None if the file's content may still decide."""
-        has_ids = self.reference or self.labels_from or self.join or self.is_secondary
-        return None if has_ids or self.layout or self.sample_columns else self.transpose
-
     @cached_property
     def initial_format(self) -> CellFormat:
         """The training format, if any, extended by `missing` and `censored`."""

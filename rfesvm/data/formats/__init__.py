@@ -29,14 +29,12 @@ class FileFormat:
 FORMATS = (
     FileFormat("excel:read_workbook", ".xlsx", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), None, "sheet"),
     FileFormat("matlab:read_mat", ".mat", (b"MATLAB 5.0 M", b"MATLAB 7.3 M"), None, "variable"),
-    FileFormat("parquet:read_parquet", ".parquet", (b"PAR1",)),
-    FileFormat("arff:read_arff", ".arff", pattern=r"(?im)^[ \t]*@relation\s"),
+    FileFormat("typed:read_parquet", ".parquet", (b"PAR1",)),
+    FileFormat("typed:read_arff", ".arff", pattern=r"(?im)^[ \t]*@relation\s"),
     FileFormat("expression:read_geo", pattern=r'(?i)\A\s*"?!(Series|Sample)_\w+"?\s'),
     FileFormat("expression:read_gct", pattern=r"\A\s*#1\.[23]\s*\n\s*\d+\s+\d+\s"),
     FileFormat("expression:read_cls", ".cls", pattern=r"\A\s*((\d+\s+){2}1\s*\n\s*#|#numeric\s)"),
-    FileFormat(
-        "libsvm:read_libsvm", pattern=r"(?m)^[+-]?[\d.]+([ \t]+(\d+|qid):[^\s:,]+)+\s*(#|$)"
-    ),
+    FileFormat("typed:read_libsvm", pattern=r"(?m)^[+-]?[\d.]+([ \t]+(\d+|qid):[^\s:,]+)+\s*(#|$)"),
     FileFormat("delimited:read_delimited", pattern=""),
 )
 

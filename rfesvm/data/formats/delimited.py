@@ -37,7 +37,8 @@ def read_delimited(text: str, source: Source) -> Table:
             "If the value is missing, write NA."
         )
     records = _complete_header(split_records(lines, separator))
-    table = build_table(Grid.from_records(records, source, is_text=True), source, separator == ";")
+    grid = Grid.from_records(records, source.initial_format, is_text=True)
+    table = build_table(grid, source, prefers_comma=separator == ";")
     if comments:
         rows = Public(format_list(comments, limit=MAX_LISTED_ITEMS))
         table.notes.append(Note("Rows commented out with #, and skipped: {rows}.", rows=rows))

@@ -30,8 +30,7 @@ _CELL_REFERENCE = re.compile(rb' r="([A-Z]{1,3})(\d+)"')
 
 class _Workbook:
     def __init__(self, content: bytes, source: Source) -> None:
-        # The ids on one sheet may settle the orientation of another.
-        self.source, self.archive = replace(source, is_secondary=True), None
+        self.source, self.archive = source, None
         if content.startswith(b"PK"):
             archive = zipfile.ZipFile(io.BytesIO(content))
             limits.check_byte_count(sum(member.file_size for member in archive.infolist()))
@@ -63,7 +62,7 @@ class _Workbook:
                 sheet = self.book.get_sheet_by_name(name, load_merged_cells=True)
             except calamine.MergedCellsNotSupported:  # in .ods
                 sheet = self.book.get_sheet_by_name(name, load_merged_cells=False)
-            return Grid.from_records(_iterate_rows(sheet), self.source, is_text=False)
+            return Grid.from_records(_iterate_rows(sheet), self.source.initial_format, False)
         except InputError as error:
             raise InputError(f"Sheet {quote_text(name)}: {error}") from None
 
@@ -172,7 +171,7 @@ def _check_sheet_size(archive: zipfile.ZipFile, name: str) -> None:
             f"The cells extend to column {column.decode()} and row {last_row}, over the limit of "
             f"{limits.MAX_SHEET_CELLS:,} cells for a mostly empty sheet. Delete the stray cells."
         )
-    limits.check_shape(len(cells), min(width, 2), None)
+    limits.check_shape(len(cells), min(width, 2))
 
 
 def _find_label_sheet(grids: dict[str, Grid]) -> str | None:

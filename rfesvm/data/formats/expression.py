@@ -47,7 +47,7 @@ def read_geo(text: str, source: Source) -> Table:
             "The series matrix has no values, as is usual for sequencing studies. Read the "
             "series' supplementary table instead, and name this file in data.labels_from."
         )
-    check_shape(body.count("\n"), len(ids), transpose=True)
+    check_shape(body.count("\n"), len(ids))
     metadata = samples.select_columns(range(1, len(columns)))
     with suppress(pa.ArrowInvalid):
         matrix = _parse_plain_matrix(body, ids, source)
@@ -104,7 +104,7 @@ def read_gct(text: str, source: Source) -> Table:
     # Version 1.2 has one annotation column, the description, and no sample metadata.
     counts = [*map(int, dimensions.split()), 1, 0] if "1.2" in version else dimensions.split()
     n_features, n_samples, n_annotations, n_metadata = map(int, counts[:4])
-    check_shape(n_features, n_samples, transpose=True)
+    check_shape(n_features, n_samples)
     grid = _split_grid(lines, source)
     shape = len(grid) - 1 - n_metadata, grid.width - 1 - n_annotations
     if shape != (n_features, n_samples):
@@ -121,8 +121,7 @@ def read_gct(text: str, source: Source) -> Table:
 
 
 def _split_grid(lines: list[Line], source: Source) -> Grid:
-    records = split_records(lines, "\t")
-    return Grid.from_records(records, replace(source, transpose=True), is_text=True)
+    return Grid.from_records(split_records(lines, "\t"), source.initial_format, is_text=True)
 
 
 def _build_matrix_table(grid: Grid, n_annotations: int, source: Source) -> Table:

@@ -148,7 +148,7 @@ def _convert_to_array(value: Any) -> np.ndarray:
 
 
 def _build_variable_table(data: Any, source: Source, vectors: dict[str, np.ndarray]) -> Table:
-    check_shape(data.shape[0], data.shape[1], source.expected_transpose)
+    check_shape(*data.shape)
     if isinstance(data, pd.DataFrame):
         if not isinstance(data.index, pd.RangeIndex):
             data = data.reset_index(names="Row names", allow_duplicates=True)
@@ -159,7 +159,9 @@ def _build_variable_table(data: Any, source: Source, vectors: dict[str, np.ndarr
         return table
     matrix = _convert_to_array(data)
     if matrix.dtype == object:
-        return build_table(Grid.from_records(enumerate(matrix.tolist(), 1), source, False), source)
+        return build_table(
+            Grid.from_records(enumerate(matrix.tolist(), 1), source.initial_format, False), source
+        )
     matrix = matrix.T if source.transpose else matrix
     headers = [v for v in vectors.values() if v.dtype == object and len(v) == matrix.shape[1]]
     has_names = len(headers) == 1 and len(headers[0]) != len(matrix)

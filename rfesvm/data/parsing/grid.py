@@ -9,10 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rfesvm.cells import format_cell
+from rfesvm.cells import CellFormat, format_cell
 from rfesvm.cells.tokens import EMPTY, Tokens, tokenize_cells
 from rfesvm.data.limits import check_shape
-from rfesvm.data.source import Source
 from rfesvm.errors import InputError
 
 _BLANKS = " \t\r\n\0\xa0\u3000\u200b\ufeff"
@@ -34,7 +33,9 @@ class Grid:
     field_counts: np.ndarray | None = None  # of each line of a text file
 
     @classmethod
-    def from_records(cls, records: Iterable[Record], source: Source, is_text: bool) -> "Grid":
+    def from_records(
+        cls, records: Iterable[Record], cell_format: CellFormat, is_text: bool
+    ) -> "Grid":
         """Build a grid from rows of text or of typed values. Empty rows are omitted."""
         rows, typed_masks, row_numbers, field_counts, width = [], [], [], [], 0
         for number, values in records:
@@ -47,7 +48,7 @@ class Grid:
                 row_numbers.append(number)
                 field_counts.append(len(values))
                 width = max(width, len(cells))
-                check_shape(len(rows), width, source.expected_transpose)
+                check_shape(len(rows), width)
         padding = pa.array([""] * width, pa.string())
         is_typed = np.zeros((len(rows), width), dtype=bool)
         text = pa.concat_arrays([p for r in rows for p in (r, padding[len(r) :])] or [padding])
@@ -56,7 +57,7 @@ class Grid:
             is_typed[row, : len(mask)] = mask[:width]
         return cls(
             text,
-            tokenize_cells(text, source.initial_format, is_typed.ravel()).reshape(*is_typed.shape),
+            tokenize_cells(text, cell_format, is_typed.ravel()).reshape(*is_typed.shape),
             row_offsets=np.arange(len(is_typed)) * width,
             column_offsets=np.arange(width),
             row_numbers=np.array(row_numbers, dtype=int),

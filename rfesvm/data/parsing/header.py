@@ -20,7 +20,8 @@ _MIN_NUMERIC_NAMES = 8  # fewer measurements may be sorted, or integers, by chan
 
 @dataclass(frozen=True)
 class Header:
-    row: int | None  # of the column names
+    row: int | None
+    names: list[str]  # empty without a header
     start: int  # the first row of data
     candidates: list[int]  # the rows that may hold the ids of samples in columns
 
@@ -65,8 +66,9 @@ def find_header(grid: Grid) -> Header:
     rows = np.flatnonzero(has_names[:first_data_row]).tolist()
     candidates = sorted(row for row in {0, 1, first_data_row, *rows} if row < len(grid) - 1)
     if not rows:
-        has_header = _has_unusual_first_row(grid, fits, is_numeric)
-        return Header(0 if has_header else None, int(has_header), candidates)
+        if _has_unusual_first_row(grid, fits, is_numeric):
+            return Header(0, grid.get_row(0), 1, candidates)
+        return Header(None, [""] * grid.width, 0, candidates)
 
     # One word among the numbers is an invalid cell. It takes two to make a further row of names.
     is_further_header = misfits.sum(axis=1) > 1
@@ -91,7 +93,7 @@ def find_header(grid: Grid) -> Header:
         if (misfits[start] | (is_dash & is_numeric)).sum() < 2:
             break
         start += 1
-    return Header(header, start, candidates)
+    return Header(header, grid.get_row(header), start, candidates)
 
 
 def _is_known_name(cell: str) -> bool:

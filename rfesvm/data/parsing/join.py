@@ -105,8 +105,9 @@ def _check_order_is_safe(
     is_matched_by_name = match and match.data.is_named_id and match.reference.is_named_id
     if label_ids and (has_ids or len(labels) != len(table)) and not is_matched_by_name:
         raise InputError(
-            f"{origin} has no label for most samples: {_describe_ids(labels, table)} If the rows "
-            "are in the same order, delete the label table's ids instead."
+            f"{origin} has no label for most samples: its {_describe_ids(labels)}, but the data's "
+            f"{_describe_ids(table)}. Write the ids as in the data or, if the rows are in the same "
+            "order, delete the label table's ids."
         )
     if match is not None and match.data.keys[0] != match.reference.keys[0]:
         raise InputError(
@@ -137,18 +138,15 @@ def _holds_ids(vector: IdVector) -> bool:
     return vector.kind == "counter" or is_dense or has_fixed_width or numbers == sorted(numbers)
 
 
-def _describe_ids(other: Table, table: Table) -> str:
-    """Quote what each of two tables that do not match holds in place of ids."""
-    descriptions = []
-    for item in (other, table):
-        vectors = sorted(filter(_holds_ids, list_id_vectors(item)), key=lambda v: v.is_counter)
-        names = [name for c, name in enumerate(item.names[:1000]) if c not in item.word_masks]
-        parts = [
-            f"column {quote_text(v.name)} holds {format_quoted_list(v.cells[:3])}" for v in vectors
-        ]
-        header = f"header holds {format_quoted_list(names[-3:] or item.names[-3:])}"
-        descriptions.append(" and its ".join([*parts[:1], header]))
-    return "its {}, but the data's {}. Write the ids as in the data.".format(*descriptions)
+def _describe_ids(table: Table) -> str:
+    """Quote what a table holds in place of ids that match."""
+    vectors = sorted(filter(_holds_ids, list_id_vectors(table)), key=lambda v: v.is_counter)[:1]
+    parts = [
+        f"column {quote_text(v.name)} holds {format_quoted_list(v.cells[:3])}" for v in vectors
+    ]
+    names = [name for c, name in enumerate(table.names[:1000]) if c not in table.word_masks]
+    header = f"header holds {format_quoted_list(names[-3:] or table.names[-3:])}"
+    return " and its ".join([*parts, header])
 
 
 def join_tables(tables: Sequence[Table], source: Source) -> Table:
@@ -206,7 +204,8 @@ def _match_block(table: Table, other: Table) -> IdMatch:
     if match is None or not match.quality[2] or table.margins or other.margins:
         raise InputError(
             f"{origin} needs a header and a column that is named as ids, because rows are never "
-            f"joined by their order: {_describe_ids(other, table)}"
+            f"joined by their order: its {_describe_ids(other)}, but the first table's "
+            f"{_describe_ids(table)}."
         )
     _check_unique_ids(match.reference.keys, match, quote_text(other.name))
     return match

@@ -85,7 +85,7 @@ def build_typed_table(names: Sequence[str], columns: Sequence[np.ndarray], sourc
     if not may_transpose:
         return table
     rows = enumerate(map(list, chain([names], zip(*columns, strict=True))), 1)
-    transposed = build_table(Grid.from_records(rows, source, is_text=False), source)
+    transposed = build_table(Grid.from_records(rows, source.initial_format, is_text=False), source)
     return transposed if transposed.transposed else table
 
 
@@ -95,7 +95,7 @@ def _match_reference(grid: Grid, header: Header, source: Source) -> IdMatch | No
         return None
     body, columns = grid.crop(slice(header.start, None)), []
     if 0 < len(body) < 2 * MAX_SAMPLES:
-        names = make_column_names(_get_names(grid, header))
+        names = make_column_names(header.names)
         columns = list_id_vectors(Table(names, body.tokens, body.get_column, body.row_numbers))
     kind = "row" if source.transpose else None
     rows = [IdVector(row, "", grid.get_row(row), kind) for row in header.candidates]
@@ -107,10 +107,6 @@ def _match_reference(grid: Grid, header: Header, source: Source) -> IdMatch | No
     if match and match.reference.is_numeric and len(body) == len(source.reference):
         return find_id_match(columns, source.reference, source.sample_columns)
     return match
-
-
-def _get_names(grid: Grid, header: Header) -> list[str]:
-    return [""] * grid.width if header.row is None else grid.get_row(header.row)
 
 
 def _locate_sample_columns(
@@ -255,7 +251,7 @@ def _build_from_sample_rows(
 ) -> Table:
     if header.start == len(grid):
         raise InputError("The table has a header, but no rows of data.")
-    names, body = _get_names(grid, header), grid.crop(slice(header.start, None))
+    names, body = header.names, grid.crop(slice(header.start, None))
     id_column, is_sample = _find_sample_rows(body, names, match, source)
     head = grid.crop(slice(header.row or 0, header.start + int(np.argmax(is_sample))))
     is_annotation = np.zeros(grid.width, dtype=bool)

@@ -314,6 +314,7 @@ class Table:
             get_cells=lambda c: self.get_cells(c) if c < width else other.get_cells(c - width),
             cell_format=replace(self.cell_format, units=units),
             notes=list(self.notes),
+            value_notes=self.value_notes | {width + c: n for c, n in other.value_notes.items()},
             **fields,
         )
 

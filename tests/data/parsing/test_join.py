@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from rfesvm.cells import CellFormat
+from rfesvm.data import load_dataset
 from rfesvm.data.names import NameIndex
 from rfesvm.data.read import read_column_names, read_source
 from rfesvm.data.source import Source
@@ -186,3 +187,14 @@ def test_join_tables_one_row_with_other_id_raises(tmp_path):
     texts = {"a.csv": "id,x,sex\nS1,1.5,F\n", "b.csv": "id,y,sex\nS2,2.5,F\n"}
     with pytest.raises(InputError, match="never joined by their order"):
         read_tables([write_file(tmp_path, text, name) for name, text in texts.items()])
+
+
+def test_load_dataset_sample_missing_from_block_is_named_beside_label_table(tmp_path):
+    labels = pd.DataFrame({"code": IDS, "label": ["a", "b"] * 10})
+    dataset = load_dataset(
+        write_block(tmp_path, "clinic", BLOCKS["clinic"]),
+        join=write_block(tmp_path, "rna", BLOCKS["rna"].rename_axis("code")),
+        labels_from=write_file(tmp_path, labels, "labels.csv"),
+    )
+    assert "'rna' has no row for 'S20'." in dataset.notes
+    assert dataset.blocks == {"clinic": ["age", "bmi"], "rna": ["IL6", "TP53", "MYC"]}
