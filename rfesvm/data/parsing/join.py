@@ -158,16 +158,18 @@ def join_tables(tables: Sequence[Table], source: Source) -> Table:
     stored = (source.layout or {}).get("blocks", {})
     if len(tables) == 1 and not stored:
         return tables[0]
-    if (repeated := Counter(table.name for table in tables).most_common(1)[0])[1] > 1:
-        raise InputError(f"data.join: two tables are named {quote_text(repeated[0])}. Rename one.")
     blocks = reduce(_add_block, tables[1:], [tables[0]])
-    features = _drop_copies([block.select_columns(block.own_columns) for block in blocks])
+    features = [block.select_columns(block.own_columns) for block in blocks]
+    for block in features if stored else ():
+        block.name, shared = _find_stored_block(block, stored)
+        _qualify_names(block, shared, source)
+    if (repeated := Counter(block.name for block in features).most_common(1)[0])[1] > 1:
+        raise InputError(f"data.join: two tables are named {quote_text(repeated[0])}. Rename one.")
+    features = _drop_copies(features)
     counts = Counter(name for block in features for name in block.names)
     layouts = {}
     for block in features:
         shared = {name for name in block.names if counts[name] > 1}
-        if stored:
-            block.name, shared = _find_stored_block(block, stored)
         own = [name for name in block.names if name not in shared][-_N_SIGNATURE_NAMES:]
         layouts[block.name] = {"layout": block.layout, "shared": sorted(shared), "own": own}
         _qualify_names(block, shared, source)
@@ -217,9 +219,8 @@ def _drop_copies(blocks: list[Table]) -> list[Table]:
 
     def is_copy(block: Table, column: int) -> bool:
         first, index = seen.setdefault(block.names[column], (block, column))
-        if first is block or not np.array_equal(
-            first.numbers[:, index], block.numbers[:, column], True
-        ):
+        numbers = first.numbers[:, index], block.numbers[:, column]
+        if first is block or not np.array_equal(*numbers, equal_nan=True):
             return False
         return not block.is_text(column) or (first.get_text(index) == block.get_text(column)).all()
 
@@ -253,12 +254,8 @@ def _find_stored_block(block: Table, stored: Mapping[str, Any]) -> tuple[str, se
 
 def _qualify_names(block: Table, shared: set[str], source: Source) -> None:
     renamed = {name: f"{name} ({block.name})" if name in shared else name for name in block.names}
-    units = {
-        renamed[name]: unit for name, unit in block.cell_format.units.items() if name in renamed
-    }
+    units = {renamed.get(name, name): unit for name, unit in block.cell_format.units.items()}
     block.names, block.cell_format = [*renamed.values()], replace(block.cell_format, units=units)
     for name, unit in units.items():
         if source.initial_format.units.get(name, unit) != unit:
-            raise InputError(
-                f"{quote_text(name)} is in {unit}, but the training data lack that unit."
-            )
+            raise InputError(f"{quote_text(name)} is in {unit}, unlike the training data.")

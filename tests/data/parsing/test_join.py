@@ -198,3 +198,22 @@ def test_load_dataset_sample_missing_from_block_is_named_beside_label_table(tmp_
     )
     assert "'rna' has no row for 'S20'." in dataset.notes
     assert dataset.blocks == {"clinic": ["age", "bmi"], "rna": ["IL6", "TP53", "MYC"]}
+
+
+def test_join_tables_new_blocks_keep_training_names_and_units(tmp_path):
+    def write_tables(*rows):
+        texts = {"a.csv": "id,x,dose\n", "b.csv": "id,x,dose\n"}
+        return [write_file(tmp_path, texts[n] + r, n) for n, r in zip(texts, rows, strict=True)]
+
+    table = read_tables(write_tables("S1,1,5 mg\nS2,2,6 mg\n", "S1,3,7 g\nS2,4,8 g\n"))
+    fields = {"layout": table.layout, "cell_format": table.cell_format}
+    assert read_tables(write_tables("S3,0,5 mg\n", "S3,0,5 g\n"), **fields).names == table.names
+    with pytest.raises(InputError, match=r"'dose \(b\)' is in kg"):
+        read_tables(write_tables("S3,0,5 mg\n", "S3,0,5 kg\n"), **fields)
+
+
+def test_join_tables_ids_inside_names_of_second_table_are_matched(tmp_path):
+    names = {name: f"[{90 - n}] {name}.raw" for n, name in enumerate(IDS)}
+    clinic, rna = BLOCKS["clinic"], BLOCKS["rna"]
+    paths = [write_block(tmp_path, "c", clinic), write_block(tmp_path, "r", rna.rename(names))]
+    assert_frames_equal(convert_to_frame(read_tables(paths)), clinic.join(rna, how="inner"))

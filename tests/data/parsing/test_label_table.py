@@ -338,3 +338,10 @@ def test_load_dataset_saved_index_of_label_table_is_not_matched_to_ids(tmp_path)
     path = write_file(tmp_path, PATIENTS[FEATURES].assign(id=np.arange(24) * 7 % 24 + 1))
     labels = write_file(tmp_path, PATIENTS[["label"]], "labels.csv", index=True)
     assert_equals_patients(load_dataset(path, labels_from=labels))
+
+
+def test_read_source_sample_columns_select_samples_without_label_table(tmp_path):
+    path = write_file(tmp_path, make_export("iBAQ {}"))
+    assert read_source(Source(path, sample_columns="iBAQ")).get_cells(0) == IDS
+    with pytest.raises(InputError, match="no name starts or ends with 'LFQ'"):
+        read_source(Source(path, sample_columns="LFQ"))
