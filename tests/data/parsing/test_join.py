@@ -206,7 +206,7 @@ def test_join_tables_new_blocks_keep_training_names_and_units(tmp_path):
         return [write_file(tmp_path, texts[n] + r, n) for n, r in zip(texts, rows, strict=True)]
 
     table = read_tables(write_tables("S1,1,5 mg\nS2,2,6 mg\n", "S1,3,7 g\nS2,4,8 g\n"))
-    fields = {"layout": table.layout, "cell_format": table.cell_format}
+    fields = {"layout": table.layout, "cell_format": table.infer_cell_format(range(1, 5))}
     assert read_tables(write_tables("S3,0,5 mg\n", "S3,0,5 g\n"), **fields).names == table.names
     with pytest.raises(InputError, match=r"'dose \(b\)' is in kg"):
         read_tables(write_tables("S3,0,5 mg\n", "S3,0,5 kg\n"), **fields)
