@@ -133,7 +133,7 @@ def _fit_lasso(data: BaselineInput) -> BaselineFit:
         return _fit_logistic_lasso(data)
     # As in glmnet, the path is shorter on a wide table, where it would end by interpolating.
     smallest_ratio = 0.01 if data.X.shape[1] > len(data.X) else 0.001
-    return _fit_estimator(LassoCV(eps=smallest_ratio, alphas=20, cv=data.splits), data)
+    return _fit_estimator(LassoCV(eps=smallest_ratio, alphas=20, tol=1e-3, cv=data.splits), data)
 
 
 def _fit_logistic_lasso(data: BaselineInput) -> BaselineFit:
@@ -170,12 +170,14 @@ def iter_logistic_path(X: Floats, is_positive: Mask, C_values: Floats) -> Iterat
             working = np.argsort(-priorities)[: np.count_nonzero(weights) + WORKING_SET_STEP]
             curvatures = np.maximum(probabilities * (1 - probabilities), 1e-4)
             roots, subset = np.sqrt(balance * curvatures), X[:, working]
+            scaled, responses = roots[:, None] * subset, roots * (log_odds + residuals / curvatures)
             weights[working] = lasso_path(
-                np.asfortranarray(roots[:, None] * subset),
-                roots * (log_odds + residuals / curvatures),
+                scaled,
+                responses,
                 alphas=[1 / (C * len(X))],
+                precompute=scaled.T @ scaled,
+                Xy=responses @ scaled,
                 coef_init=weights[working],
-                precompute=False,
                 check_input=False,
             )[1][:, 0]
             previous, log_odds = log_odds, subset @ weights[working]
