@@ -15,7 +15,7 @@ from rfesvm.data.roles import leakage, metadata, rows
 from rfesvm.data.roles.columns import find_column, find_columns, find_copies
 from rfesvm.data.roles.grouping import Groups, find_groups, read_groups_setting
 from rfesvm.data.roles.similar_rows import find_interpolated_rows
-from rfesvm.data.roles.statistics import get_values
+from rfesvm.data.roles.statistics import get_classes, get_values
 from rfesvm.errors import InputError
 from rfesvm.formatting import MAX_LISTED_ITEMS, quote_text
 from rfesvm.notes import Note, Public
@@ -99,8 +99,9 @@ def assign_roles(
     keys = {*metadata.list_id_columns(table, kinds), *table.word_masks.keys() & features}
     rows.check_not_long_format(table, label, features, keys - decided - {*named["exclude"]})
     notes = []
-    classes = target.y if task == "classification" else np.zeros(len(y), dtype=int)
-    if (is_interpolated := find_interpolated_rows(get_values(table, features), classes)).any():
+    if (
+        is_interpolated := find_interpolated_rows(get_values(table, features), get_classes(target))
+    ).any():
         table, y = table.select_rows(~is_interpolated), y[~is_interpolated]
         target = build_target(y, target.task)
         template = (

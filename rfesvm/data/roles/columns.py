@@ -10,6 +10,7 @@ from rfesvm.errors import InputError
 from rfesvm.formatting import quote_text
 from rfesvm.settings.data import Scalar, Scalars
 
+_MIN_UNIQUE_WORD_LENGTH = 6  # a word this long does not occur in another cell by chance
 # Three letters or digits, or two CJK characters.
 _WORD = re.compile(r"[^\W\d_]{3,}|\d{3,}|[^\W\x00-\u2e7f]{2,}")
 
@@ -87,5 +88,5 @@ def _split_distinctive_words(cells: Sequence[str]) -> list[set[str]]:
 def _embeds_words(cells: Sequence[str], words: Sequence[set[str]]) -> bool:
     """Whether most cells contain one of their row's `words`, or any contains a long one."""
     matches = [[w for w in row if w in cell] for cell, row in zip(cells, words, strict=True) if row]
-    has_long_match = any(len(word) >= 6 for row in matches for word in row)
+    has_long_match = any(len(word) >= _MIN_UNIQUE_WORD_LENGTH for row in matches for word in row)
     return has_long_match or 2 * sum(map(bool, matches)) > len(matches)

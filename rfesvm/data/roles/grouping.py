@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from rfesvm.core.arrays import Floats
+from rfesvm.core.arrays import Indices
 from rfesvm.core.target import Target
 from rfesvm.data.names import has_word
 from rfesvm.data.parsing.table import Table
@@ -22,7 +22,7 @@ from rfesvm.data.roles.metadata import (
     get_columns,
 )
 from rfesvm.data.roles.similar_rows import find_subject_clusters
-from rfesvm.data.roles.statistics import MIN_LEVELS, get_values
+from rfesvm.data.roles.statistics import MIN_LEVELS, get_classes, get_values
 from rfesvm.data.roles.subjects import (
     MIN_GROUPS,
     Partition,
@@ -96,7 +96,14 @@ def find_groups(
     groups.notes = notes
     if target is not None:
         X = get_values(table, [c for c in features if c not in groups.id_columns])
-        _join_similar_rows(groups, X, target, settings.group_duplicates, may_ask)
+        duplicates = find_duplicate_groups(X, target.strata)
+        clusters = None if groups.has_subjects else find_subject_clusters(X, target)
+        if clusters is not None and (
+            duplicates is None or merge_groups(clusters, duplicates).max() < duplicates.max()
+        ):
+            _add_clusters(groups, clusters, target, may_ask)
+        if duplicates is not None and settings.group_duplicates:
+            _add_duplicates(groups, duplicates)
     return groups
 
 
@@ -229,38 +236,23 @@ def _build_groups(
     return groups
 
 
-def _join_similar_rows(
-    groups: Groups, X: Floats, target: Target, joins_duplicates: bool, may_ask: bool
-) -> None:
-    """Add to `groups` the duplicate rows and, if it has no subjects, clusters of similar rows."""
-    duplicates = find_duplicate_groups(X, target.strata)
-    codes = None if groups.has_subjects else find_subject_clusters(X, target)
-    if codes is not None and (
-        duplicates is None or merge_groups(codes, duplicates).max() < duplicates.max()
-    ):
-        sizes = np.bincount(codes)[codes]
-        clusters_per_stratum = 1 / np.mean(sizes / np.bincount(target.strata)[target.strata])
-        is_large = np.median(sizes) > MIN_GROUPS and clusters_per_stratum < MIN_LEVELS
-        # With fewer clusters for each class, they are the class itself or its subtypes.
-        if clusters_per_stratum >= MIN_GROUPS:
-            if is_large and may_ask:
-                raise InputError(
-                    f"The rows form {codes.max() + 1:,} clusters of up to {sizes.max():,} similar "
-                    "rows with one label, which no column marks. If they are subjects or batches, "
-                    "add a column of their ids and name it in data.groups; if they are subtypes of "
-                    "independent samples, set data.groups=none."
-                )
-            groups.values, groups.name, groups.has_subjects = (
-                number_groups(codes),
-                "similar rows",
-                True,
-            )
-            groups.notes += [
-                Note("Subjects were inferred as small clusters of similar rows.", "method"),
-                Note("Clusters are approximate: a column in data.groups is safer."),
-            ]
-    if duplicates is None or not joins_duplicates:
-        return
+def _add_clusters(groups: Groups, codes: Indices, target: Target, may_ask: bool) -> None:
+    """Make clusters of similar rows the subjects, or ask if they could be subtypes as well."""
+    sizes, classes = np.bincount(codes)[codes], get_classes(target)
+    clusters_per_class = 1 / np.mean(sizes / np.bincount(classes)[classes])
+    if may_ask and np.median(sizes) > MIN_GROUPS and clusters_per_class < MIN_LEVELS:
+        raise InputError(
+            f"The rows form {codes.max() + 1:,} clusters of up to {sizes.max():,} similar rows "
+            "with one label, which no column marks. If they are subjects or batches, add a column "
+            "of their ids and name it in data.groups; if they are subtypes of independent "
+            "samples, set data.groups=none."
+        )
+    groups.values, groups.name, groups.has_subjects = number_groups(codes), "similar rows", True
+    groups.notes.append(Note("Subjects were inferred as small clusters of similar rows.", "method"))
+    groups.notes.append(Note("Clusters are approximate: a column in data.groups is safer."))
+
+
+def _add_duplicates(groups: Groups, duplicates: Indices) -> None:
     codes = merge_groups(duplicates, groups.values)
     if groups.values is None:
         groups.values, groups.name = number_groups(codes), "duplicate rows"
@@ -268,9 +260,7 @@ def _join_similar_rows(
         groups.values = groups.values[np.unique(codes, return_index=True)[1][codes]]
     else:
         return
-    template = (
-        "Duplicate or nearly identical rows were kept on one side of every split ({n:,} rows)."
-    )
+    template = "Duplicate or nearly identical rows were kept on one side of every split ({n:,})."
     groups.notes.append(Note(template, "method", n=np.sum(np.bincount(duplicates)[duplicates] > 1)))
 
 

@@ -15,6 +15,7 @@ from rfesvm.data.roles.columns import split_values
 from rfesvm.data.roles.leakage import FOLLOWS_LABEL, RESTATES_LABEL, find_derived_columns
 from rfesvm.data.roles.metadata import COVARIATE_WORDS, MAX_ID_LENGTH, TIME_WORDS
 from rfesvm.data.roles.rows import map_classes
+from rfesvm.data.roles.statistics import REGULAR_FRACTION
 from rfesvm.errors import InputError
 from rfesvm.formatting import MAX_LISTED_ITEMS, format_list, format_quoted_list, quote_text
 from rfesvm.preprocessing import is_control_class
@@ -24,7 +25,6 @@ MAX_CLASSES = 100  # one-vs-one fits a model for each pair
 MAX_INFERRED_CLASSES = 20  # a column with more values is not offered as classes
 MIN_ROWS_PER_CLASS = 3  # on average, for a column to be offered as classes
 _MIN_OUTLIER_RATIO = 3  # an outlier lies this many times the others' range from their far end
-_MAX_OUTLIER_FRACTION = 0.2  # more rows are a second mode
 _GENERIC_RANK = len(LABEL_NAMES) - 1
 _LABEL_WORDS = set().union(*LABEL_NAMES[:_GENERIC_RANK]) - {"y"}
 
@@ -256,11 +256,11 @@ def _find_outliers(y: Floats) -> Mask:
     """Return the values above a gap that the skew of the values below it does not explain."""
     levels = np.unique(y[~np.isnan(y)])
     heights = levels - levels[0]
-    bulk = np.searchsorted(levels, np.nanquantile(y, 1 - _MAX_OUTLIER_FRACTION, method="lower"))
+    bulk = np.searchsorted(levels, np.nanquantile(y, REGULAR_FRACTION, method="lower"))
     for last in range(max(bulk, 2), len(levels) - 1):
-        # On a log scale, the gap must exceed the distance from the median to the largest value.
-        skew = heights[last] / heights[(last + 1) // 2]
-        if heights[last + 1] > max(_MIN_OUTLIER_RATIO, skew) * heights[last]:
+        # The range is twice the median's height without skew. Each further doubling widens the gap.
+        n_doublings = max(1, np.log2(heights[last] / heights[(last + 1) // 2]))
+        if heights[last + 1] > _MIN_OUTLIER_RATIO**n_doublings * heights[last]:
             return y > levels[last]
     return np.zeros(len(y), dtype=bool)
 

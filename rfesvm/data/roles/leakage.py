@@ -8,12 +8,13 @@ import pandas as pd
 from rfesvm.core.arrays import Floats, Mask
 from rfesvm.core.target import ClassTarget, Target
 from rfesvm.data.names import format_setting, get_label_rank
-from rfesvm.data.parsing.table import Table
-from rfesvm.data.roles.metadata import MAX_ID_COLUMNS, find_distinct_integers
+from rfesvm.data.parsing.table import Table, has_integer_values
+from rfesvm.data.roles.metadata import MAX_ID_COLUMNS, MAX_INTEGER_COLUMNS, find_distinct_integers
 from rfesvm.data.roles.statistics import (
     ALPHA,
     HIGH_CORRELATION,
     MIN_LEVELS,
+    REGULAR_FRACTION,
     build_design,
     get_critical_z,
     get_values,
@@ -46,7 +47,7 @@ def find_derived_columns(table: Table, target: Target) -> dict[int, str]:
     is_absent = p_values < ALPHA / max(np.count_nonzero(missing_fractions), 1)
     # Numbers that are only mostly recorded may be a marker, and get the general warning instead.
     is_text = [table.is_text(column) for column in range(len(table.names))]
-    is_absent &= (filled_fractions >= np.where(is_text, HIGH_CORRELATION, 1)).any(axis=0)
+    is_absent &= (filled_fractions >= np.where(is_text, REGULAR_FRACTION, 1)).any(axis=0)
 
     reasons = {
         column: "another label"
@@ -90,7 +91,9 @@ def check_integer_ids(table: Table, target: Target, columns: Sequence[int]) -> N
     candidates, design = find_distinct_integers(table.numbers, columns), build_design(target)
     values = table.numbers[:, candidates]
     is_sorted = _are_sorted(values) | _are_sorted(values[np.argsort(target.strata, kind="stable")])
-    for index in np.flatnonzero(is_sorted | (len(candidates) <= MAX_ID_COLUMNS)):
+    n_integers = has_integer_values(table.numbers[:, columns]).sum()
+    is_unusual = len(candidates) <= MAX_ID_COLUMNS and n_integers <= MAX_INTEGER_COLUMNS
+    for index in np.flatnonzero(is_sorted | is_unusual):
         ranks = pd.Series(values[:, index]).rank()
         strata = target.strata[ranks.dropna().sort_values().index]
         is_separating = np.count_nonzero(np.diff(strata)) < len(set(strata))
@@ -111,7 +114,7 @@ def check_integer_ids(table: Table, target: Target, columns: Sequence[int]) -> N
 def _are_sorted(values: Floats) -> Mask:
     """Whether nearly all of a column's steps have one sign, which allows for a few restarts."""
     signs = np.sign(np.nan_to_num(np.diff(values, axis=0)))
-    return np.abs(signs.sum(axis=0)) >= HIGH_CORRELATION * np.abs(signs).sum(axis=0)
+    return np.abs(signs.sum(axis=0)) >= REGULAR_FRACTION * np.abs(signs).sum(axis=0)
 
 
 def describe_strong_predictors(table: Table, target: Target, columns: Sequence[int]) -> list[Note]:

@@ -35,6 +35,7 @@ REASONS: dict[Kind, str] = ID_REASONS | {
 
 MIN_DISTINCT_FRACTION = 0.9  # an id may repeat by a typing error or for a second sample
 MAX_ID_COLUMNS = 3  # a pattern that more columns share belongs to the measurements, as ranks do
+MAX_INTEGER_COLUMNS = 100  # among more, some measurement looks like an id by chance
 MAX_CATEGORIES = 100  # text with more values is free text
 _YEARS = range(1900, 2100)  # a number outside it is no calendar year
 

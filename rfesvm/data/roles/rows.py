@@ -13,7 +13,7 @@ from rfesvm.core.arrays import Mask
 from rfesvm.data.names import format_setting, make_name_key
 from rfesvm.data.parsing.table import Table
 from rfesvm.data.roles.columns import find_column, split_values
-from rfesvm.data.roles.statistics import MIN_LEVELS
+from rfesvm.data.roles.statistics import MIN_LEVELS, REGULAR_FRACTION
 from rfesvm.errors import InputError
 from rfesvm.formatting import format_list, format_quoted_list, quote_text
 from rfesvm.notes import Note, Public
@@ -23,7 +23,6 @@ _STATISTIC = re.compile(
     r"(grand)?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|count|range|iqr|variance"
     r"|sd|sem?|%?(cv|rsd)%?|std(ev|dev)?|standard(deviation|error)|p(value)?|ttest|平均值?|标准差|合计"
 )
-_MIN_CROSSED_FRACTION = 0.8  # of the pairs of sample and feature that a long table has
 _MIN_FEATURE_NAMES = 5  # fewer values of a long table's name column are more likely to be visits
 
 
@@ -247,7 +246,7 @@ def check_not_long_format(
     for sample, name in permutations([c for c in keys if n_levels[c] >= _MIN_FEATURE_NAMES], 2):
         is_crossed = (
             table.is_text(name)
-            and _MIN_CROSSED_FRACTION * n_levels[sample] * n_levels[name] <= len(table)
+            and REGULAR_FRACTION * n_levels[sample] * n_levels[name] <= len(table)
             and count_pairs(sample, name) == len(table)
             and count_pairs(sample, label) == n_levels[sample]
         )

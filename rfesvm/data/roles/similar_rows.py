@@ -10,6 +10,7 @@ from rfesvm.data.roles.statistics import (
     MIN_LEVELS,
     build_design,
     compute_row_checksums,
+    get_classes,
 )
 from rfesvm.similarity import normalize_ranks, sample_columns
 
@@ -52,6 +53,10 @@ def find_subject_clusters(X: Floats, target: Target) -> Indices | None:
     sizes = np.bincount(codes)
     if np.sum(sizes > 1) < MIN_LEVELS or np.median(sizes[codes]) == 1:
         return None
+    classes = get_classes(target)
+    # A cluster that holds half of a class is that class, or a subtype of it.
+    if np.max(sizes[codes] / np.bincount(classes)[classes]) >= 0.5:
+        return None
     correlations[codes[:, None] == codes] = -1
     # Real subtypes cluster too, but keep most of their agreement.
     losses = inside - measure_agreement()
@@ -81,13 +86,13 @@ def find_interpolated_rows(X: Floats, classes: Indices) -> Mask:
     X = X / _estimate_rounding_errors(X)
     members = {code: X[classes == code] for code in np.unique(classes)}
     # A sample of the rows, chosen whatever their order, rules out most tables.
-    sample = np.argsort(compute_row_checksums(X) % 1009, kind="stable")[:_MAX_COMPARED]
+    sample = np.argsort(compute_row_checksums(X))[:: 1 + len(X) // _MAX_COMPARED]
     for rows in (sample, np.arange(len(X))):
         distances = np.array([_measure_segment_distance(members[classes[i]] - X[i]) for i in rows])
         is_between = distances <= 1
         # By chance, near misses outnumber hits.
         n_near_misses = np.sum(distances[~is_between] <= _NEAR_MISS_DISTANCE)
-        if MIN_LEVELS * n_near_misses >= min(is_between.sum(), np.sum(~is_between)):
+        if _NEAR_MISS_DISTANCE**2 * n_near_misses >= min(is_between.sum(), np.sum(~is_between)):
             return np.zeros(len(X), dtype=bool)
     # Features that are functions of one or two others, as in a pay scale, lie on lines too.
     variances = (
@@ -103,7 +108,9 @@ def find_interpolated_rows(X: Floats, classes: Indices) -> Mask:
 
     # A new row at the very end of its segment is a copy of that end.
     ends = np.flatnonzero(~is_between)
-    is_between[ends[KDTree(X[ends]).query_pairs(1.5, np.inf, output_type="ndarray")[:, 1]]] = True
+    is_between[
+        ends[KDTree(X[ends]).query_pairs(_NEAR_MISS_DISTANCE, np.inf, output_type="ndarray")[:, 1]]
+    ] = True
     return is_between
 
 

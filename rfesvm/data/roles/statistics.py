@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from rfesvm.core.arrays import Floats, Indices
-from rfesvm.core.target import Target
+from rfesvm.core.target import ClassTarget, Target
 from rfesvm.data.parsing.table import Table
 
 ALPHA = 0.01  # the level of every test, divided among the columns that are tested
 MIN_LEVELS = 8  # with fewer values, a column may be a category or a score
+REGULAR_FRACTION = (
+    0.8  # a pattern that this fraction of the cases follows is a rule with exceptions
+)
 HIGH_CORRELATION = 0.8  # a column that explains this much of the label's variance determines it
 
 
@@ -52,6 +55,11 @@ def build_design(target: Target) -> Floats:
     ranks = pd.DataFrame(target.design).rank().to_numpy()
     centered = ranks - ranks.mean(axis=0)
     return centered / (np.sqrt(centered.var(axis=0, ddof=1).sum()) or 1)
+
+
+def get_classes(target: Target) -> Indices:
+    """Return the class codes. A continuous outcome is one class."""
+    return target.y if isinstance(target, ClassTarget) else np.zeros(len(target.y), dtype=int)
 
 
 def get_values(table: Table, columns: Sequence[int]) -> Floats:

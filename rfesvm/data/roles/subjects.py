@@ -16,6 +16,7 @@ from rfesvm.data.parsing.table import Table, has_integer_values
 from rfesvm.data.roles.metadata import (
     ID_REASONS,
     MAX_ID_LENGTH,
+    MAX_INTEGER_COLUMNS,
     MIN_DISTINCT_FRACTION,
     NUMERIC_COVARIATE_WORDS,
     Kinds,
@@ -24,7 +25,9 @@ from rfesvm.data.roles.metadata import (
 from rfesvm.data.roles.statistics import (
     HIGH_CORRELATION,
     MIN_LEVELS,
+    REGULAR_FRACTION,
     build_design,
+    get_classes,
     get_critical_z,
     get_values,
     measure_dependence,
@@ -35,7 +38,6 @@ from rfesvm.similarity import normalize_ranks
 
 MIN_GROUPS = 4  # two for each of two classes: with fewer, no split could keep them whole
 _MODERATE_CORRELATION = 0.3  # below it, dependent rows hardly inflate an estimate
-_MIN_BASELINE_FRACTION = 0.8  # of a visit counter's restarts; a subject may lack its first visit
 
 # The layouts that only the row order reveals.
 Layout = Literal["filled", "restarts"]
@@ -105,7 +107,7 @@ class SubjectTest:
 
     def __init__(self, table: Table, kinds: Kinds, target: Target, features: Sequence[int]) -> None:
         self.table, self.kinds, self.features = table, kinds, features
-        self.strata, self.design = target.strata, build_design(target)
+        self.classes, self.design = get_classes(target), build_design(target)
 
     def find_partition(self, skipped: Collection[int]) -> tuple[Partition | None, bool]:
         """Return the best partition by a column outside `skipped`, and whether it is certain."""
@@ -115,7 +117,13 @@ class SubjectTest:
         partitions, n_integer_columns = self._list_partitions(columns)
         for partition in partitions:
             n_tests = n_integer_columns if self._is_number(partition) else len(partitions)
-            verdicts[self._classify_partition(partition, n_tests)].append(partition)
+            verdict = self._classify_partition(partition, n_tests)
+            if (
+                verdict == "subjects"
+                or not self._is_number(partition)
+                or n_tests <= MAX_INTEGER_COLUMNS
+            ):
+                verdicts[verdict].append(partition)
         candidates = verdicts["subjects"] or verdicts["ambiguous"]
         best = max(candidates, key=self._get_priority, default=None)
         return best, bool(verdicts["subjects"])
@@ -163,28 +171,26 @@ class SubjectTest:
         is_moderate = label.correlation >= _MODERATE_CORRELATION and partition.has_small_groups
         is_moderate = is_moderate and partition.is_mostly_repeated
         # If a class were one group, no training set would have it when the group is held out.
-        n_groups_by_stratum = pd.Series(codes).groupby(self.strata).nunique()
-        if (
-            not (is_high or is_moderate)
-            or label.z_score < critical_z
-            or 1 in {*n_groups_by_stratum}
-        ):
+        n_groups_by_class = pd.Series(codes).groupby(self.classes).nunique()
+        if not (is_high or is_moderate) or label.z_score < critical_z or 1 in {*n_groups_by_class}:
             return "independent"
         own_ranks = normalize_ranks(get_values(self.table, [partition.column])).sum(axis=1)
         is_other = ~np.isclose(self._ranks.T, own_ranks).all(axis=1)
         features = measure_dependence(self._residuals[:, is_other], codes)
         is_by_equality = label.exceeds_adjacent(n_tests) or features.exceeds_adjacent(n_tests)
+        is_pure, is_even = np.isclose(label.correlation, 1), _has_even_sizes(partition, critical_z)
         if partition.layout is not None:
-            is_ambiguous = is_high and is_by_equality and partition.has_small_groups
-            return "ambiguous" if is_ambiguous else "independent"
+            # A counter's blocks are even in any factorial design, but a sparse column's are not.
+            has_evidence = is_by_equality or (is_even and partition.layout == "filled")
+            return (
+                "ambiguous"
+                if is_high and has_evidence and partition.has_small_groups
+                else "independent"
+            )
         has_many_groups = np.sum(partition.sizes > 1) >= MIN_LEVELS
         if self._is_number(partition):
             if self._repeats_by_duplicates(partition):
                 return "independent"
-            is_pure, is_even = (
-                np.isclose(label.correlation, 1),
-                _has_even_sizes(partition, critical_z),
-            )
             if not is_by_equality and not (is_pure and is_even):
                 # Subjects that were numbered class by class look like a perfect score.
                 has_evidence = features.excess_z_score > critical_z or _is_numbering(
@@ -266,7 +272,7 @@ def list_stems(table: Table, column: int) -> Iterator[Partition]:
     stems = extract_stems(ids.tolist(), _WITHOUT_LAST_DIGIT)
     digits = pd.to_numeric(pd.Series(ids).str[-1], errors="coerce")
     # The last digit numbers replicates if it counts from 1 in each stem, as in 4101 and 410.1.
-    if np.mean(digits == digits.groupby(stems).rank()) >= _MIN_BASELINE_FRACTION:
+    if np.mean(digits == digits.groupby(stems).rank()) >= REGULAR_FRACTION:
         patterns.append(_WITHOUT_LAST_DIGIT)
     seen_partitions = {pd.factorize(ids)[0].tobytes()}
     for pattern in patterns:
@@ -297,7 +303,7 @@ def _list_layouts(table: Table, columns: list[int]) -> Iterator[Partition]:
         yield Partition(column, read_ids(table, column), layout="filled")
     # A visit counter restarts at its smallest value, and rises from there.
     n_baselines = (is_rising & (values[:-1] == np.fmin.reduce(values))).sum(axis=0)
-    is_counter = n_baselines >= _MIN_BASELINE_FRACTION * (1 + (~is_rising).sum(axis=0))
+    is_counter = n_baselines >= REGULAR_FRACTION * (1 + (~is_rising).sum(axis=0))
     yield from (split_at_restarts(table, c) for c in np.compress(is_counter, columns).tolist())
 
 
