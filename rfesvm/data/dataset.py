@@ -13,9 +13,9 @@ import pandas as pd
 from rfesvm.cells import CellFormat
 from rfesvm.core.target import TaskName
 from rfesvm.data.names import format_setting, has_word
+from rfesvm.data.roles.dependence import compute_row_checksums
 from rfesvm.data.roles.metadata import SITE_WORDS
 from rfesvm.data.roles.rows import RowFilter
-from rfesvm.data.roles.statistics import compute_row_checksums
 from rfesvm.data.schema import FileConventions, build_schema
 from rfesvm.formatting import format_count, format_measurement, format_quoted_list, quote_text
 from rfesvm.notes import Note

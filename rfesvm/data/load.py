@@ -14,10 +14,10 @@ from rfesvm.data.parsing.table import Table
 from rfesvm.data.read import prefix_errors_with_file_name, read_column_names, read_source
 from rfesvm.data.roles.assignment import assign_roles
 from rfesvm.data.roles.columns import split_values
+from rfesvm.data.roles.dependence import MIN_LEVELS, compute_row_checksums
 from rfesvm.data.roles.grouping import Groups
 from rfesvm.data.roles.metadata import COVARIATE_WORDS
 from rfesvm.data.roles.positions import get_column_positions
-from rfesvm.data.roles.statistics import MIN_LEVELS, compute_row_checksums
 from rfesvm.data.schema import FileConventions
 from rfesvm.data.source import Source, find_file
 from rfesvm.errors import InputError
@@ -188,7 +188,11 @@ def _load_example() -> Table:
 
 
 def _build_dataset(
-    table: Table, name: str, source: Source, settings: DataSettings, task: str
+    table: Table,
+    name: str,
+    source: Source,
+    settings: DataSettings,
+    task: TaskName | Literal["auto"],
 ) -> Dataset:
     headers = [read_column_names(find_file(p), source) for p in _list_paths(settings.features_from)]
     unavailable = [

@@ -6,7 +6,7 @@ import pytest
 from rfesvm.data import load_dataset
 from rfesvm.data.roles import assignment
 from rfesvm.errors import InputError
-from tests.data.samples import make_patients, write_file
+from tests.data.samples import FEATURES, make_patients, write_file
 
 ROWS = np.arange(24)
 
@@ -23,6 +23,10 @@ def test_load_dataset_without_path_reads_example():
     [
         ({"label": "lable"}, "data.label: .* no column 'lable'. Did you mean 'label'"),
         ({"exclude": ["age", "zzz"]}, "data.exclude: .* It has 'label', 'age'"),
+        ({"exclude": "IL*"}, r"data.exclude: .* no column 'IL\*'"),
+        ({"task": "survival"}, "task must be auto"),
+        ({"label_range": [3, 1]}, "two numbers in ascending order"),
+        ({"groups": "age:^("}, "regular expression"),
         ({"label": 0}, "positions run from 1 to 5"),
         ({"label": 6}, "positions run from 1 to 5"),
         ({"keep": "age", "exclude": "age"}, "'age' cannot be in data.exclude and in data.keep"),
@@ -133,8 +137,35 @@ def test_describe_points_out_covariates_among_many_features(tmp_path):
     rng = np.random.default_rng(0)
     volumes = {f"average volume {index}": rng.normal(size=24) for index in range(60)}
     frame = make_patients()[["label"]].assign(
-        AGE_AT_SCAN=rng.uniform(20, 80, 24), hand=["L", "R"] * 12, **volumes
+        AGE_AT_SCAN=rng.uniform(20, 80, 24), Sex=["F", "M"] * 12, **volumes
     )
     path = write_file(tmp_path, frame)
-    assert "'data.confounds=[AGE_AT_SCAN,hand]'" in load_dataset(path).describe()[-1]
-    assert load_dataset(path, confounds="AGE_AT_SCAN", keep="hand").covariate_hint is None
+    assert "'data.confounds=[AGE_AT_SCAN,Sex]'" in load_dataset(path).describe()[-1]
+    assert load_dataset(path, confounds="AGE_AT_SCAN", keep="Sex").covariate_hint is None
+
+
+def test_load_dataset_patterns_expand_unless_a_column_has_that_name(tmp_path):
+    path = write_file(
+        tmp_path, make_patients().set_axis(["label", "IL6", "il8", "TNF*", "TNFa"], axis=1)
+    )
+    dataset = load_dataset(path, keep="IL*", exclude=["TNF*"])
+    assert (dataset.keep, list(dataset.set_aside)) == (["IL6", "il8"], ["TNF*"])
+
+
+def test_load_dataset_join_equals_merge_and_gives_blocks(tmp_path):
+    frame = make_patients().assign(id=[f"P{row}" for row in ROWS])
+    first = write_file(tmp_path, frame[["id", "label", *FEATURES[:2]]], "clinic.csv")
+    second = write_file(tmp_path, frame[["id", *FEATURES[2:]]][::-1], "assay, v2.csv")
+    dataset = load_dataset(first, join=second, confounds="age")
+    assert dataset.digest == load_dataset(write_file(tmp_path, frame)).digest
+    assert dataset.blocks == {"clinic": ["volume"], "assay, v2": ["glucose", "texture"]}
+    assert "Features by block: 'clinic' (1), 'assay, v2' (2)." in dataset.describe()
+
+
+def test_load_dataset_features_from_keeps_shared_features(tmp_path):
+    cohort = write_file(
+        tmp_path, make_patients()[["texture", "age"]].rename(columns=str.upper), "new.csv"
+    )
+    dataset = load_dataset(write_file(tmp_path, make_patients()), features_from=cohort)
+    assert list(dataset.X.columns) == ["age", "texture"]
+    assert set(dataset.set_aside.values()) == {"not in the file of data.features_from"}

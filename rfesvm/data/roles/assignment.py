@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 
@@ -13,16 +14,16 @@ from rfesvm.data.parsing.table import Table, has_integer_values
 from rfesvm.data.roles import label as labels
 from rfesvm.data.roles import leakage, metadata, rows
 from rfesvm.data.roles.columns import find_column, find_columns, find_copies
+from rfesvm.data.roles.dependence import get_classes, get_values
 from rfesvm.data.roles.grouping import Groups, find_groups, read_groups_setting
 from rfesvm.data.roles.similar_rows import find_interpolated_rows
-from rfesvm.data.roles.statistics import get_classes, get_values
 from rfesvm.errors import InputError
 from rfesvm.formatting import MAX_LISTED_ITEMS, quote_text
 from rfesvm.notes import Note, Public
 from rfesvm.settings.data import DataSettings
 
 MAX_INDICATOR_VALUES = 25_000_000  # 200 MB for each copy of the encoded categories
-_MAX_CONFOUND_LEVELS = 10  # an integer confound with more values is a measurement
+_MAX_CODE_LEVELS = 10  # a label or confound with more integers is likely a measurement
 
 _LIST_SETTINGS = ("exclude", "include", "keep", "confounds", "categorical")
 # The pairs of roles that one column may have.
@@ -55,7 +56,10 @@ class ColumnRoles:
 
 
 def assign_roles(
-    table: Table, settings: DataSettings, task: str, unavailable: Collection[int] = ()
+    table: Table,
+    settings: DataSettings,
+    task: TaskName | Literal["auto"],
+    unavailable: Collection[int] = (),
 ) -> ColumnRoles:
     """Apply `settings`, and infer from the data what they leave open.
 
@@ -75,12 +79,10 @@ def assign_roles(
     _check_roles_are_compatible(table, {role: [c] for role, c in roles.items()} | named)
 
     all_rows, (table, _, row_filter) = table, rows.select_rows(table, settings, roles)
-    if task == "auto":
-        is_declared = label in named["categorical"] or settings.class_map or settings.classes
-        task = "classification" if is_declared else labels.infer_task(table, label)
-    read_label = labels.read_outcome if task == "regression" else labels.read_classes
+    task_name = labels.infer_task(table, label, settings) if task == "auto" else task
+    read_label = labels.read_outcome if task_name == "regression" else labels.read_classes
     y = read_label(table, label, settings)
-    target = build_target(y, task)  # type: ignore[arg-type]
+    target = build_target(y, task_name)
 
     derived = leakage.find_derived_columns(table, target)
     if row_filter is not None:
@@ -99,9 +101,8 @@ def assign_roles(
     keys = {*metadata.list_id_columns(table, kinds), *table.word_masks.keys() & features}
     rows.check_not_long_format(table, label, features, keys - decided - {*named["exclude"]})
     notes = []
-    if (
-        is_interpolated := find_interpolated_rows(get_values(table, features), get_classes(target))
-    ).any():
+    is_interpolated = find_interpolated_rows(get_values(table, features), get_classes(target))
+    if is_interpolated.any():
         table, y = table.select_rows(~is_interpolated), y[~is_interpolated]
         target = build_target(y, target.task)
         template = (
@@ -126,14 +127,8 @@ def assign_roles(
     text_columns = _find_text_columns(table, columns, named, notes)
     notes += groups.notes
     notes += leakage.describe_strong_predictors(table, target, list_columns(named["confounds"]))
-    if (
-        y.dtype.kind in "if"
-        and task != "regression"
-        and len(set(y)) > labels.MAX_INFERRED_CLASSES / 2
-    ):
-        notes.append(
-            Note("The label's numbers are classes; task=regression makes them a measurement.")
-        )
+    if y.dtype.kind in "if" and get_classes(target).max() >= _MAX_CODE_LEVELS:
+        notes.append(Note("The label is read as classes; task=regression makes it a measurement."))
     return ColumnRoles(
         table=table,
         task=target.task,
@@ -220,9 +215,8 @@ def _find_text_columns(
     }
     if coded := [c for c in named["confounds"] if c not in text_columns and _has_codes(table, c)]:
         template = "Integer confounds with few levels were read as categories ({names})."
-        notes.append(
-            Note(template, "method", names=Public.from_names(table.names[c] for c in coded))
-        )
+        names = Public.from_names(table.names[column] for column in coded)
+        notes.append(Note(template, "method", names=names))
     n_levels = {column: int(table.get_codes(column).max()) + 1 for column in text_columns}
     if sum(n_levels.values()) * len(table) > MAX_INDICATOR_VALUES:
         name = table.names[max(n_levels, key=n_levels.__getitem__)]
@@ -237,13 +231,12 @@ def _find_text_columns(
 def _has_codes(table: Table, column: int) -> bool:
     """Whether a confound holds the integer codes of categories, such as sites 1, 2 and 3."""
     name, n_levels = table.names[column], table.get_codes(column).max() + 1
-    is_few = n_levels <= _MAX_CONFOUND_LEVELS or has_word(name, metadata.SITE_WORDS)
+    is_few = n_levels <= _MAX_CODE_LEVELS or has_word(name, metadata.SITE_WORDS)
     is_integer = column not in table.word_masks and has_integer_values(table.numbers[:, column])
     is_measurement = has_word(name, metadata.NUMERIC_COVARIATE_WORDS) or not is_integer
+    is_repeated = n_levels <= len(table) / labels.MIN_ROWS_PER_CLASS
     # For two levels, a linear term is the same adjustment.
-    return bool(
-        is_few and not is_measurement and 2 < n_levels <= len(table) / labels.MIN_ROWS_PER_CLASS
-    )
+    return bool(is_few and is_repeated and n_levels > 2 and not is_measurement)
 
 
 def _check_features_remain(table: Table, n_features: int, set_aside: dict[int, str]) -> None:

@@ -12,6 +12,7 @@ from rfesvm.core.target import Target
 from rfesvm.data.names import has_word
 from rfesvm.data.parsing.table import Table
 from rfesvm.data.roles.columns import find_column, find_columns
+from rfesvm.data.roles.dependence import MIN_LEVELS, get_classes, get_values
 from rfesvm.data.roles.metadata import (
     NUMERIC_COVARIATE_WORDS,
     SITE_WORDS,
@@ -22,7 +23,6 @@ from rfesvm.data.roles.metadata import (
     get_columns,
 )
 from rfesvm.data.roles.similar_rows import find_subject_clusters
-from rfesvm.data.roles.statistics import MIN_LEVELS, get_classes, get_values
 from rfesvm.data.roles.subjects import (
     MIN_GROUPS,
     Partition,
@@ -98,9 +98,7 @@ def find_groups(
         X = get_values(table, [c for c in features if c not in groups.id_columns])
         duplicates = find_duplicate_groups(X, target.strata)
         clusters = None if groups.has_subjects else find_subject_clusters(X, target)
-        if clusters is not None and (
-            duplicates is None or merge_groups(clusters, duplicates).max() < duplicates.max()
-        ):
+        if clusters is not None and not _is_refinement(clusters, duplicates):
             _add_clusters(groups, clusters, target, may_ask)
         if duplicates is not None and settings.group_duplicates:
             _add_duplicates(groups, duplicates)
@@ -143,9 +141,8 @@ def _find_named_partition(
         if partitions:
             best = min(partitions, key=lambda item: len(item.sizes))
             # A subject without a family stays whole.
-            if kind == "family" and (
-                finer := _find_named_partition(table, kinds, skipped, "subject")
-            ):
+            finer = kind == "family" and _find_named_partition(table, kinds, skipped, "subject")
+            if finer:
                 return Partition(best.column, np.where(best.codes < 0, finer.values, best.values))
             return best
     return None
@@ -166,11 +163,11 @@ def _infer_partition(
     partition, is_certain = test.find_partition(skipped)
     if partition is None or (needs_certainty and not is_certain):
         return None
-    if named is not None:
-        # Only a coarser partition replaces the named one.
-        fine, coarse = number_groups(named.values), number_groups(partition.values)
-        if not merge_groups(fine, coarse).max() + 1 == len(set(coarse)) < len(set(fine)):
-            return None
+    if named is not None and (
+        _is_refinement(partition.values, named.values)
+        or not _is_refinement(named.values, partition.values)
+    ):
+        return None  # only a coarser partition replaces the named one
     finding = f"{partition.describe(table)} share their label"
     if may_ask and not is_certain:
         setting = partition.format_setting(table, test.kinds)
@@ -200,9 +197,8 @@ def _check_subject_ids(table: Table, partition: Partition) -> list[Note]:
         "In {name}, empty cells and ditto marks took the id above them, and other spellings of an "
         "id were unified ({n_changed:,} cells)."
     )
-    return [
-        Note(template, "method", name=Public.from_names([table.names[column]]), n_changed=n_changed)
-    ]
+    name = Public.from_names([table.names[column]])
+    return [Note(template, "method", name=name, n_changed=n_changed)]
 
 
 def _build_groups(
@@ -213,7 +209,7 @@ def _build_groups(
     is_named: bool,
 ) -> Groups:
     column, name = partition.column, table.names[partition.column]
-    numbered = number_groups(partition.values)
+    numbered = _number_groups(partition.values)
     groups = Groups(numbered, name, has_subjects=True)
     if partition.layout is not None or (not is_named and has_word(name, NUMERIC_COVARIATE_WORDS)):
         return groups  # the column only implies the subjects, and remains a feature
@@ -247,7 +243,7 @@ def _add_clusters(groups: Groups, codes: Indices, target: Target, may_ask: bool)
             "of their ids and name it in data.groups; if they are subtypes of independent "
             "samples, set data.groups=none."
         )
-    groups.values, groups.name, groups.has_subjects = number_groups(codes), "similar rows", True
+    groups.values, groups.name, groups.has_subjects = _number_groups(codes), "similar rows", True
     groups.notes.append(Note("Subjects were inferred as small clusters of similar rows.", "method"))
     groups.notes.append(Note("Clusters are approximate: a column in data.groups is safer."))
 
@@ -255,7 +251,7 @@ def _add_clusters(groups: Groups, codes: Indices, target: Target, may_ask: bool)
 def _add_duplicates(groups: Groups, duplicates: Indices) -> None:
     codes = merge_groups(duplicates, groups.values)
     if groups.values is None:
-        groups.values, groups.name = number_groups(codes), "duplicate rows"
+        groups.values, groups.name = _number_groups(codes), "duplicate rows"
     elif codes.max() + 1 < len(set(groups.values)):
         groups.values = groups.values[np.unique(codes, return_index=True)[1][codes]]
     else:
@@ -264,7 +260,15 @@ def _add_duplicates(groups: Groups, duplicates: Indices) -> None:
     groups.notes.append(Note(template, "method", n=np.sum(np.bincount(duplicates)[duplicates] > 1)))
 
 
-def number_groups(values: np.ndarray) -> np.ndarray:
+def _is_refinement(fine: np.ndarray, coarse: np.ndarray | None) -> bool:
+    """Whether each group of `fine` lies within a group of `coarse`."""
+    if coarse is None:
+        return False
+    groups = _number_groups(coarse)
+    return bool(merge_groups(_number_groups(fine), groups).max() + 1 == len(set(groups)))
+
+
+def _number_groups(values: np.ndarray) -> np.ndarray:
     """Return "group 1", "group 2", ... by first appearance. A missing value is its own group."""
     codes = pd.factorize(values)[0]
     codes = pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]

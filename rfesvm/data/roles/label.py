@@ -11,11 +11,11 @@ from rfesvm.core.arrays import Floats, Mask
 from rfesvm.core.target import TaskName, build_target
 from rfesvm.data.names import LABEL_NAMES, format_setting, get_label_rank, has_word
 from rfesvm.data.parsing.table import Table, has_integer_values
-from rfesvm.data.roles.columns import split_values
+from rfesvm.data.roles.columns import find_columns, split_values
+from rfesvm.data.roles.dependence import REGULAR_FRACTION, count_levels
 from rfesvm.data.roles.leakage import FOLLOWS_LABEL, RESTATES_LABEL, find_derived_columns
 from rfesvm.data.roles.metadata import COVARIATE_WORDS, MAX_ID_LENGTH, TIME_WORDS
 from rfesvm.data.roles.rows import map_classes
-from rfesvm.data.roles.statistics import REGULAR_FRACTION
 from rfesvm.errors import InputError
 from rfesvm.formatting import MAX_LISTED_ITEMS, format_list, format_quoted_list, quote_text
 from rfesvm.preprocessing import is_control_class
@@ -82,7 +82,7 @@ def infer_label_column(
 def _find_class_columns(table: Table, columns: Collection[int]) -> list[int]:
     """Return the columns with a few values that repeat."""
     max_classes = min(MAX_INFERRED_CLASSES, max(2, len(table) / MIN_ROWS_PER_CLASS))
-    n_levels = 1 + (np.diff(np.sort(table.numbers, axis=0), axis=0) > 0).sum(axis=0)
+    n_levels = count_levels(table.numbers)
     is_discrete = has_integer_values(table.numbers) | (n_levels == 2)
     return [
         column
@@ -177,8 +177,13 @@ def _suggest_extract(ids: list[str]) -> str:
     return ""
 
 
-def infer_task(table: Table, column: int) -> TaskName:
+def infer_task(table: Table, column: int, settings: DataSettings) -> TaskName:
     """Return "regression" for a numeric label that has too many values to be classes."""
+    declared = find_columns(table, settings.categorical, "categorical")
+    if column in declared or settings.class_map or split_values(settings.classes):
+        return "classification"
+    if split_values(settings.label_range):
+        return "regression"
     n_levels = table.get_codes(column).max() + 1
     is_text = table.is_text(column) and not table.has_non_numeric_cells(column)
     max_classes = (

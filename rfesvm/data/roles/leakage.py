@@ -9,18 +9,19 @@ from rfesvm.core.arrays import Floats, Mask
 from rfesvm.core.target import ClassTarget, Target
 from rfesvm.data.names import format_setting, get_label_rank
 from rfesvm.data.parsing.table import Table, has_integer_values
-from rfesvm.data.roles.metadata import MAX_ID_COLUMNS, MAX_INTEGER_COLUMNS, find_distinct_integers
-from rfesvm.data.roles.statistics import (
+from rfesvm.data.roles.dependence import (
     ALPHA,
     HIGH_CORRELATION,
     MIN_LEVELS,
     REGULAR_FRACTION,
     build_design,
+    compute_gaps,
     get_critical_z,
     get_values,
     measure_dependence,
     score_predictors,
 )
+from rfesvm.data.roles.metadata import MAX_ID_COLUMNS, MAX_INTEGER_COLUMNS, find_distinct_integers
 from rfesvm.errors import InputError
 from rfesvm.formatting import quote_text
 from rfesvm.notes import Note, Public
@@ -38,7 +39,7 @@ def find_derived_columns(table: Table, target: Target) -> dict[int, str]:
     members = [values[target.y == code] for code in range(len(target.classes))]
     minima, maxima = (np.array([f.reduce(rows) for rows in members]) for f in (np.fmin, np.fmax))
     is_function = (minima == maxima).all(axis=0) & is_mostly_filled
-    is_rising = np.diff(np.sort(minima, axis=0), axis=0) > 0
+    is_rising = compute_gaps(minima) > 0
 
     # The probability that a whole class is missing by chance, corrected for the columns with gaps.
     filled_fractions = np.array([1 - np.isnan(rows).mean(axis=0) for rows in members])

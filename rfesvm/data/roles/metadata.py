@@ -11,7 +11,7 @@ import pandas as pd
 from rfesvm.core.arrays import Floats
 from rfesvm.data.names import IdKind, get_id_kind, has_word
 from rfesvm.data.parsing.table import Table, has_integer_values
-from rfesvm.data.roles.statistics import ALPHA, MIN_LEVELS
+from rfesvm.data.roles.dependence import ALPHA, MIN_LEVELS, compute_gaps, count_levels
 
 Kind = IdKind | Literal["family", "unique", "path", "notes", "date", "diagnostics", "empty"]
 Kinds = Mapping[int, Kind]
@@ -130,7 +130,7 @@ def find_id_column(table: Table, kinds: Kinds, excluded: Collection[int] = ()) -
 
 def find_counters(numbers: Floats, integer_columns: np.ndarray) -> list[int]:
     """Return the columns whose integers are too dense to be distinct by chance."""
-    gaps = np.diff(np.sort(numbers[:, integer_columns], axis=0), axis=0)
+    gaps = compute_gaps(numbers[:, integer_columns])
     n_unit_gaps = (gaps == 1).sum(axis=0)
     # Two independent draws differ by one twice as often as they tie.
     is_dense = (2 / 3) ** n_unit_gaps * len(integer_columns) < ALPHA
@@ -143,7 +143,7 @@ def find_distinct_integers(numbers: Floats, columns: Collection[int]) -> list[in
     """Return those of `columns` that hold integers, and nearly always different ones."""
     indices = np.array(sorted(columns), dtype=int)
     indices = indices[has_integer_values(numbers[:, indices])]
-    n_levels = 1 + (np.diff(np.sort(numbers[:, indices], axis=0), axis=0) > 0).sum(axis=0)
+    n_levels = count_levels(numbers[:, indices])
     return indices[n_levels >= max(MIN_DISTINCT_FRACTION * len(numbers), MIN_LEVELS)].tolist()
 
 

@@ -35,7 +35,7 @@ def compute_class_fraction(table: Table, column: int, classes: Sequence[Any]) ->
     """Return the fraction of a column's non-missing values that are in `classes`, or NaN."""
     class_keys = {make_class_key(format_cell(value)) for value in classes}
     is_class = [make_class_key(v) in class_keys for v in table.get_text(column) if v is not None]
-    return sum(is_class) / len(is_class) if is_class else float("nan")
+    return sum(is_class) / len(is_class) if is_class and class_keys else float("nan")
 
 
 def name_columns_by_position(

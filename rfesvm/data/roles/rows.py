@@ -13,7 +13,7 @@ from rfesvm.core.arrays import Mask
 from rfesvm.data.names import format_setting, make_name_key
 from rfesvm.data.parsing.table import Table
 from rfesvm.data.roles.columns import find_column, split_values
-from rfesvm.data.roles.statistics import MIN_LEVELS, REGULAR_FRACTION
+from rfesvm.data.roles.dependence import MIN_LEVELS, REGULAR_FRACTION
 from rfesvm.errors import InputError
 from rfesvm.formatting import format_list, format_quoted_list, quote_text
 from rfesvm.notes import Note, Public
@@ -83,7 +83,7 @@ def select_rows(
     `roles` maps "label", "groups" and "sites" to their columns. Returns the selected rows, their
     mask, and the conditions if there are any.
     """
-    is_selected, conditions = match_conditions(table, settings.where, roles)
+    is_selected, conditions = _match_conditions(table, settings.where, roles)
     classes, limits = split_values(settings.classes), split_values(settings.label_range)
     if (classes or limits) and "label" not in roles:
         key = "classes" if classes else "label_range"
@@ -111,14 +111,14 @@ def select_rows(
     return table.select_rows(is_selected), is_selected, row_filter
 
 
-def match_conditions(
-    table: Table, where: Mapping[str, Scalars] | None, roles: Mapping[str, int] | None = None
+def _match_conditions(
+    table: Table, where: Mapping[str, Scalars] | None, roles: Mapping[str, int]
 ) -> tuple[Mask, dict[int, list[str]]]:
     """Return the rows that satisfy all of ``data.where``, and the values by column."""
     mask, values_by_column = np.ones(len(table), dtype=bool), {}
     for name, values in (where or {}).items():
         if split_values(values):
-            column = (roles or {}).get(name) if table.name_index.find(name) is None else None
+            column = roles.get(name) if table.name_index.find(name) is None else None
             column = find_column(table, name, "where") if column is None else column
             cells, setting = table.get_text(column), f"where.{name}"
             is_match, values_by_column[column] = _match_cells(
@@ -128,11 +128,6 @@ def match_conditions(
     if not mask.any():
         raise InputError("No row satisfies all the conditions of data.where.")
     return mask, values_by_column
-
-
-def match_rows(table: Table, column: int, values: Scalars, setting: str) -> tuple[Mask, list[str]]:
-    """Return the rows in which `column` has one of `values`, and their spelling in the file."""
-    return _match_cells(table.get_text(column), values, setting, table.names[column])
 
 
 def map_classes(

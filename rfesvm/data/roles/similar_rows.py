@@ -5,11 +5,12 @@ import pandas as pd
 
 from rfesvm.core.arrays import Floats, Indices, Mask
 from rfesvm.core.target import Target
-from rfesvm.data.roles.statistics import (
+from rfesvm.data.roles.dependence import (
     HIGH_CORRELATION,
     MIN_LEVELS,
     build_design,
     compute_row_checksums,
+    count_levels,
     get_classes,
 )
 from rfesvm.similarity import normalize_ranks, sample_columns
@@ -78,7 +79,7 @@ def _cluster_rows(correlations: Floats) -> Indices:
 
 def find_interpolated_rows(X: Floats, classes: Indices) -> Mask:
     """Return the rows that lie between two others of their class, as SMOTE places them."""
-    n_levels = 1 + (np.diff(np.sort(X, axis=0), axis=0) > 0).sum(axis=0)
+    n_levels = count_levels(X)
     is_continuous = (n_levels > 2 * MIN_LEVELS) & ~np.isnan(X).any(axis=0)
     X = sample_columns(X[:, is_continuous], _MAX_COMPARED)
     if X.shape[1] < _MIN_INTERPOLATED_FEATURES:

@@ -1,6 +1,7 @@
 """The test for subjects: does a column, or a part of an id, predict the label by lookup?"""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,19 @@ from rfesvm.core.arrays import Floats, Indices
 from rfesvm.core.target import Target
 from rfesvm.data.names import format_setting, get_id_kind, has_word
 from rfesvm.data.parsing.table import Table, has_integer_values
+from rfesvm.data.roles.dependence import (
+    HIGH_CORRELATION,
+    MIN_LEVELS,
+    REGULAR_FRACTION,
+    Dependence,
+    build_design,
+    compute_gaps,
+    get_classes,
+    get_critical_z,
+    get_values,
+    measure_dependence,
+    score_predictors,
+)
 from rfesvm.data.roles.metadata import (
     ID_REASONS,
     MAX_ID_LENGTH,
@@ -22,19 +36,10 @@ from rfesvm.data.roles.metadata import (
     Kinds,
     list_id_columns,
 )
-from rfesvm.data.roles.statistics import (
-    HIGH_CORRELATION,
-    MIN_LEVELS,
-    REGULAR_FRACTION,
-    build_design,
-    get_classes,
-    get_critical_z,
-    get_values,
-    measure_dependence,
-    score_predictors,
-)
 from rfesvm.formatting import quote_text
 from rfesvm.similarity import normalize_ranks
+
+Verdict = Literal["subjects", "ambiguous", "independent"]
 
 MIN_GROUPS = 4  # two for each of two classes: with fewer, no split could keep them whole
 _MODERATE_CORRELATION = 0.3  # below it, dependent rows hardly inflate an estimate
@@ -79,9 +84,13 @@ class Partition:
         return np.bincount(self.codes[self.codes >= 0])
 
     @property
+    def has_many_groups(self) -> bool:
+        return bool(np.sum(self.sizes > 1) >= MIN_LEVELS)
+
+    @property
     def has_small_groups(self) -> bool:
         """Whether the groups are many and small, as subjects are and sites are not."""
-        return bool(np.sum(self.sizes > 1) >= MIN_LEVELS and self.sizes.mean() <= len(self.sizes))
+        return self.has_many_groups and bool(self.sizes.mean() <= len(self.sizes))
 
     @property
     def is_mostly_repeated(self) -> bool:
@@ -113,17 +122,11 @@ class SubjectTest:
         """Return the best partition by a column outside `skipped`, and whether it is certain."""
         unusable = {c for c, kind in self.kinds.items() if kind in ("notes", "diagnostics")}
         columns = sorted({*range(len(self.table.names))} - unusable - {*skipped})
-        verdicts: dict[str, list[Partition]] = {"subjects": [], "ambiguous": [], "independent": []}
+        verdicts: dict[Verdict, list[Partition]] = defaultdict(list)
         partitions, n_integer_columns = self._list_partitions(columns)
         for partition in partitions:
             n_tests = n_integer_columns if self._is_number(partition) else len(partitions)
-            verdict = self._classify_partition(partition, n_tests)
-            if (
-                verdict == "subjects"
-                or not self._is_number(partition)
-                or n_tests <= MAX_INTEGER_COLUMNS
-            ):
-                verdicts[verdict].append(partition)
+            verdicts[self._classify_partition(partition, n_tests)].append(partition)
         candidates = verdicts["subjects"] or verdicts["ambiguous"]
         best = max(candidates, key=self._get_priority, default=None)
         return best, bool(verdicts["subjects"])
@@ -162,46 +165,23 @@ class SubjectTest:
         partitions += _list_layouts(table, sorted([*text, *numeric.tolist()]))
         return [item for item in partitions if np.sum(item.sizes > 1) >= MIN_GROUPS], len(integers)
 
-    def _classify_partition(
-        self, partition: Partition, n_tests: int
-    ) -> Literal["subjects", "ambiguous", "independent"]:
+    def _classify_partition(self, partition: Partition, n_tests: int) -> Verdict:
         codes, critical_z = partition.codes, get_critical_z(n_tests)
         label = measure_dependence(self.design, codes)
         is_high = label.correlation >= HIGH_CORRELATION
-        is_moderate = label.correlation >= _MODERATE_CORRELATION and partition.has_small_groups
-        is_moderate = is_moderate and partition.is_mostly_repeated
-        # If a class were one group, no training set would have it when the group is held out.
-        n_groups_by_class = pd.Series(codes).groupby(self.classes).nunique()
-        if not (is_high or is_moderate) or label.z_score < critical_z or 1 in {*n_groups_by_class}:
+        is_subject_like = partition.has_small_groups and partition.is_mostly_repeated
+        is_relevant = is_high or (is_subject_like and label.correlation >= _MODERATE_CORRELATION)
+        if not is_relevant or label.z_score < critical_z:
             return "independent"
-        own_ranks = normalize_ranks(get_values(self.table, [partition.column])).sum(axis=1)
-        is_other = ~np.isclose(self._ranks.T, own_ranks).all(axis=1)
-        features = measure_dependence(self._residuals[:, is_other], codes)
-        is_by_equality = label.exceeds_adjacent(n_tests) or features.exceeds_adjacent(n_tests)
-        is_pure, is_even = np.isclose(label.correlation, 1), _has_even_sizes(partition, critical_z)
-        if partition.layout is not None:
-            # A counter's blocks are even in any factorial design, but a sparse column's are not.
-            has_evidence = is_by_equality or (is_even and partition.layout == "filled")
-            return (
-                "ambiguous"
-                if is_high and has_evidence and partition.has_small_groups
-                else "independent"
-            )
-        has_many_groups = np.sum(partition.sizes > 1) >= MIN_LEVELS
-        if self._is_number(partition):
-            if self._repeats_by_duplicates(partition):
-                return "independent"
-            if not is_by_equality and not (is_pure and is_even):
-                # Subjects that were numbered class by class look like a perfect score.
-                has_evidence = features.excess_z_score > critical_z or _is_numbering(
-                    partition.values
-                )
-                return (
-                    "ambiguous" if is_pure and has_many_groups and has_evidence else "independent"
-                )
-            if is_high and has_many_groups and not (is_pure or is_even):
-                return "ambiguous"
-        if (is_high or self.kinds.get(partition.column) == "other") and has_many_groups:
+        # If a class were one group, no training set would have it when that group is held out.
+        if pd.Series(codes).groupby(self.classes).nunique().min() == 1:
+            return "independent"
+        if partition.layout is not None or self._is_number(partition):
+            verdict = self._compare_with_adjacent(partition, label, n_tests)
+            if verdict == "independent" or (is_high and verdict == "ambiguous"):
+                return verdict
+        is_named = self.kinds.get(partition.column) == "other" and partition.layout is None
+        if (is_high or is_named) and partition.has_many_groups:
             return "subjects"
         # A column that the partition determines is no evidence.
         first_rows = np.unique(codes, return_index=True)[1][codes - codes.min()]
@@ -209,6 +189,30 @@ class SubjectTest:
         features = measure_dependence(self._residuals[:, is_varying], codes)
         is_alike = features.correlation >= _MODERATE_CORRELATION and features.z_score > critical_z
         return "ambiguous" if is_alike else "independent"
+
+    def _compare_with_adjacent(
+        self, partition: Partition, label: Dependence, n_tests: int
+    ) -> Verdict:
+        """Tell an id, which predicts by equality, from a measurement, which does by proximity."""
+        own_ranks = normalize_ranks(get_values(self.table, [partition.column])).sum(axis=1)
+        is_other = ~np.isclose(self._ranks.T, own_ranks).all(axis=1)
+        features = measure_dependence(self._residuals[:, is_other], partition.codes)
+        is_by_equality = label.exceeds_adjacent(n_tests) or features.exceeds_adjacent(n_tests)
+        is_pure, is_even = np.isclose(label.correlation, 1), _has_even_sizes(partition, n_tests)
+        if partition.layout is not None:
+            # A counter's blocks are even in any factorial design, but a sparse column's are not.
+            has_evidence = is_by_equality or (is_even and partition.layout == "filled")
+            return "ambiguous" if has_evidence and partition.has_small_groups else "independent"
+        if self._repeats_by_duplicates(partition):
+            return "independent"
+        if sum([is_by_equality, is_pure, is_even]) >= 2:
+            return "subjects"
+        # Subjects that were numbered class by class look like a perfect score.
+        is_numbered = features.excess_z_score > get_critical_z(n_tests) or _is_numbering(partition)
+        is_ambiguous = label.exceeds_adjacent(n_tests) or (
+            is_pure and is_numbered and partition.has_many_groups
+        )
+        return "ambiguous" if is_ambiguous and n_tests <= MAX_INTEGER_COLUMNS else "independent"
 
     def _repeats_by_duplicates(self, partition: Partition) -> bool:
         """Whether most of a column's repeats are copies of whole rows."""
@@ -284,21 +288,21 @@ def list_stems(table: Table, column: int) -> Iterator[Partition]:
 
 def _find_replicate_digits(numbers: Floats) -> np.ndarray:
     """Return a mask of the columns of distinct numbers that mostly step by their last digit."""
-    gaps = np.diff(np.sort(numbers, axis=0), axis=0)
+    gaps = compute_gaps(numbers)
     is_step = (gaps == 1) | (np.abs(gaps - 0.1) < 1e-9)
     return (gaps > 0).all(axis=0) & (is_step.sum(axis=0) >= MIN_LEVELS)
 
 
 def _list_layouts(table: Table, columns: list[int]) -> Iterator[Partition]:
     """Yield the blocks of rows that a sparse id or a visit counter would mark."""
-    values = table.numbers[:, columns]
+    values = get_values(table, columns)
     for index, column in enumerate(columns):
         if column in table.word_masks:
             codes = table.get_codes(column)
             values[:, index] = np.where(codes < 0, np.nan, codes)
     is_missing, is_rising = np.isnan(values), np.diff(values, axis=0) > 0
     is_sparse = ~is_missing[0] & (is_missing.sum(axis=0) >= MIN_LEVELS) & has_integer_values(values)
-    is_sparse &= ~(np.diff(np.sort(values, axis=0), axis=0) == 0).any(axis=0)
+    is_sparse &= ~(compute_gaps(values) == 0).any(axis=0)
     for column in np.compress(is_sparse, columns).tolist():
         yield Partition(column, read_ids(table, column), layout="filled")
     # A visit counter restarts at its smallest value, and rises from there.
@@ -307,16 +311,16 @@ def _list_layouts(table: Table, columns: list[int]) -> Iterator[Partition]:
     yield from (split_at_restarts(table, c) for c in np.compress(is_counter, columns).tolist())
 
 
-def _has_even_sizes(partition: Partition, critical_z: float) -> bool:
+def _has_even_sizes(partition: Partition, n_tests: int) -> bool:
     """Whether the group sizes vary less than Poisson counts, which takes a study's design."""
     sizes = partition.sizes
     dispersion, variance = sizes.var(ddof=1) / (sizes.mean() - 1), 2 / (9 * (len(sizes) - 1))
     # The Wilson-Hilferty approximation of the chi-squared distribution.
-    return bool((1 - variance - np.cbrt(dispersion)) / np.sqrt(variance) > critical_z)
+    return bool((1 - variance - np.cbrt(dispersion)) / np.sqrt(variance) > get_critical_z(n_tests))
 
 
-def _is_numbering(values: np.ndarray) -> bool:
+def _is_numbering(partition: Partition) -> bool:
     """Whether the values are in order down the file, or are all the integers from 1."""
-    numbers = pd.to_numeric(pd.Series(values), errors="coerce").dropna()
+    numbers = pd.to_numeric(pd.Series(partition.values), errors="coerce").dropna()
     is_complete = numbers.min() == 1 and numbers.max() == numbers.nunique()
     return bool(is_complete or numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing)

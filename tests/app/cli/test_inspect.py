@@ -40,3 +40,9 @@ def test_inspect_imports_no_heavy_library(tmp_path):
     )
     path = write_file(tmp_path, make_patients())
     subprocess.run([sys.executable, "-c", program, "inspect", path], check=True)
+
+
+def test_inspect_task_regression_describes_continuous_label(tmp_path, capsys):
+    path = write_file(tmp_path, make_patients().assign(label=np.arange(24) % 5))
+    assert main(["inspect", str(path), "task=regression", "data.label_range=[0,3]"]) == 0
+    assert "Label 'label': continuous, from 0 to 3, with median 1.5." in capsys.readouterr().out

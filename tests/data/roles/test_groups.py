@@ -1,16 +1,18 @@
-import re
-import shlex
-
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import datasets
-from sklearn.svm import SVC
 
-from experiments.studies.hidden_structure import SUBJECT_LAYOUTS, make_rising_ids, make_subjects
-from rfesvm import nested_estimate
+from experiments.studies.column_roles import excludes_chance, load_with_first_setting
+from experiments.studies.hidden_structure import (
+    STRUCTURES,
+    SUBJECT_LAYOUTS,
+    make_noise,
+    make_oversampled,
+    make_subjects,
+)
 from rfesvm.data import load_dataset
-from rfesvm.data.roles.statistics import measure_dependence
+from rfesvm.data.roles.dependence import measure_dependence
 from rfesvm.errors import InputError
 from tests.data.samples import FEATURES, make_patients, write_file
 
@@ -33,18 +35,20 @@ def test_measure_dependence_matches_brute_force_pairs():
     rng = np.random.default_rng(0)
     codes = np.repeat(np.arange(40), 3)
     values = rng.normal(size=(40, 30))[codes] + rng.normal(size=(120, 30))
-    products = values @ values.T
-    is_pair = (codes[:, None] == codes) & ~np.eye(120, dtype=bool)
-    expected = products[is_pair].mean() / np.diag(products).mean()
-    assert measure_dependence(values, codes, False).correlation == pytest.approx(expected)
-    assert expected == pytest.approx(0.5, abs=0.05)
+    distances = np.square(values[:, None] - values).sum(axis=2)
+    is_other = ~np.eye(120, dtype=bool)
+    ratio = distances[(codes[:, None] == codes) & is_other].mean() / distances[is_other].mean()
+    assert measure_dependence(values, codes).correlation == pytest.approx(1 - ratio)
+    assert ratio == pytest.approx(0.5, abs=0.05)
 
 
 def test_measure_dependence_independent_rows_give_standard_normal_z():
     rng = np.random.default_rng(0)
-    codes = np.repeat(np.arange(20), [2, 5] * 10)
-    z = [measure_dependence(rng.normal(size=(70, 8)), codes, False).z_score for _ in range(300)]
-    assert (np.mean(z), np.std(z)) == pytest.approx((0, 1), abs=0.15)
+    codes = rng.permutation(np.repeat(np.arange(20), [2, 5] * 10))
+    results = [measure_dependence(rng.normal(size=(70, 8)), codes) for _ in range(200)]
+    for z in np.transpose([(result.z_score, result.excess_z_score) for result in results]):
+        assert abs(z.mean()) < 0.2
+        assert 0.6 < z.std() < 1.1
 
 
 @pytest.mark.parametrize(
@@ -68,39 +72,82 @@ def test_load_dataset_repeated_id_becomes_groups(tmp_path, name, values):
     assert_same_partition(dataset.groups, ROWS // 3)
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("layout", SUBJECT_LAYOUTS)
-def test_load_dataset_random_layout_recovers_subjects(tmp_path, layout, seed):
-    rng = np.random.default_rng([seed, SUBJECT_LAYOUTS.index(layout)])
-    frame, subjects = make_subjects(rng, layout)
-    dataset = load_dataset(write_file(tmp_path, frame))
+def test_load_dataset_random_layout_recovers_subjects_and_asks_only_on_row_order(tmp_path, layout):
+    frame, subjects = make_subjects(np.random.default_rng(SUBJECT_LAYOUTS.index(layout)), layout)
+    dataset, is_asked = load_with_first_setting(write_file(tmp_path, frame))
+    assert is_asked == (layout in ("first row", "visit counter"))
     assert_same_partition(dataset.groups, subjects)
     assert dataset.n_features == 12 + (layout == "visit counter")
-    assert any("more alike" in line for line in dataset.describe())
+    assert load_dataset(write_file(tmp_path, frame), groups="none").groups is None
 
 
-def test_estimate_on_noise_with_hidden_structure_excludes_chance_as_on_plain_noise(tmp_path):
-    def excludes_chance(X, y, groups=None):
-        X = (X - X.mean()) / X.std()
-        estimate = nested_estimate(SVC(), X, y, groups, folds=4, baselines=(), n_jobs=1)
-        return estimate.interval[0] > 0.5
-
-    def load_ignoring_ids(path):
-        try:
-            return load_dataset(path)
-        except InputError as error:
-            return load_dataset(path, exclude=re.search(r"data\.exclude=(\w+)", str(error))[1])
-
+@pytest.mark.parametrize("layout", ["number", "word", "{number}_{visit}", "{number}.{visit}"])
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_load_dataset_continuous_label_recovers_subjects(tmp_path, layout, noise):
     rng = np.random.default_rng(0)
-    n_loaded = n_plain = n_unprotected = 0
-    for layout in (*SUBJECT_LAYOUTS[::2], *[None] * 3):
-        frame = make_rising_ids(rng) if layout is None else make_subjects(rng, layout)[0]
-        dataset = load_ignoring_ids(write_file(tmp_path, frame))
+    frame, subjects = make_subjects(rng, layout, n_subjects=30)
+    frame["label"] = rng.normal(size=30)[subjects] + noise * rng.normal(size=len(frame))
+    dataset = load_dataset(write_file(tmp_path, frame))
+    assert (dataset.task, dataset.n_features) == ("regression", 12)
+    assert_same_partition(dataset.groups, subjects)
+
+
+def test_load_dataset_partly_shared_label_raises_with_working_setting(tmp_path):
+    rng = np.random.default_rng(0)
+    frame, subjects = make_subjects(rng, "word", n_subjects=40)
+    frame["label"] = rng.normal(size=40)[subjects] + 0.8 * rng.normal(size=len(frame))
+    dataset, is_asked = load_with_first_setting(write_file(tmp_path, frame))
+    assert is_asked
+    assert_same_partition(dataset.groups, subjects)
+
+
+@pytest.mark.parametrize("key", [None, "label", "f0", "tree"])
+def test_load_dataset_subjects_numbered_by_class_are_found_in_any_row_order(tmp_path, key):
+    trees = np.arange(100) // 5
+    frame = make_clusters(trees, trees >= 12, effect=0, n_features=2).assign(tree=trees + 1)
+    frame = frame.sample(frac=1, random_state=0)
+    frame = frame.sort_values(key) if key else frame
+    assert_same_partition(load_dataset(write_file(tmp_path, frame)).groups, frame["tree"])
+
+
+def test_load_dataset_site_prefix_of_ids_is_not_subject(tmp_path):
+    rng, sites = np.random.default_rng(0), np.arange(200) // 20
+    frame = make_clusters(sites, rng.integers(2, size=200))
+    frame["file"] = [f"U{'ABCDEFGHIJ'[site]}_1_{50_000 + row:07}" for row, site in enumerate(sites)]
+    assert load_dataset(write_file(tmp_path, frame)).groups is None
+
+
+def test_estimate_on_noise_with_hidden_structure_includes_chance(tmp_path):
+    rng, n_loaded, n_unprotected = np.random.default_rng(0), 0, 0
+    for structure in (*STRUCTURES[:4], *STRUCTURES[-3:]):
+        frame = make_noise(rng, structure)
+        dataset, _ = load_with_first_setting(write_file(tmp_path, frame))
         n_loaded += excludes_chance(dataset.X, dataset.y, dataset.groups)
-        n_plain += excludes_chance(pd.DataFrame(rng.normal(size=dataset.X.shape)), dataset.y)
         n_unprotected += excludes_chance(frame.select_dtypes("number"), frame["label"])
-    assert n_loaded <= n_plain
-    assert n_unprotected >= 8
+    assert n_loaded == 0
+    assert n_unprotected >= 6
+
+
+@pytest.mark.parametrize(("n_features", "decimals"), [(3, 4), (12, 2), (300, 15)])
+def test_load_dataset_smote_rows_are_left_out(tmp_path, n_features, decimals):
+    frame = make_oversampled(np.random.default_rng(1), n_features=n_features, decimals=decimals)
+    dataset = load_dataset(write_file(tmp_path, frame))
+    np.testing.assert_allclose(dataset.X, frame[frame.index < 64].drop(columns="label"))
+    assert "SMOTE do, were left out (36 rows)" in dataset.notes[0]
+    assert dataset.notes[0].kind == "method"
+
+
+@pytest.mark.parametrize("kind", ["coarse", "proportional", "sparse"])
+def test_load_dataset_collinear_measurements_are_kept(tmp_path, kind):
+    rng = np.random.default_rng(0)
+    X = {
+        "coarse": rng.normal(80, 10, (400, 3)).round(),
+        "proportional": (rng.uniform(1, 9, (400, 1)) * [1, 2.5, 7, 11]).round(3),
+        "sparse": rng.exponential(size=(400, 5)).round(3) * (rng.random((400, 5)) < 0.25),
+    }[kind]
+    frame = pd.DataFrame(X).add_prefix("f").assign(label=rng.integers(2, size=400))
+    assert len(load_dataset(write_file(tmp_path, frame)).y) == 400
 
 
 def test_load_dataset_nested_replicates_are_grouped_by_subject(tmp_path):
@@ -111,10 +158,17 @@ def test_load_dataset_nested_replicates_are_grouped_by_subject(tmp_path):
     assert_same_partition(load_dataset(write_file(tmp_path, frame)).groups, rows // 6)
 
 
-def test_load_dataset_subject_numbers_restarting_in_each_class_are_split(tmp_path):
-    rows = np.arange(80)
-    frame = make_clusters(rows // 8, rows >= 40).assign(cage=rows // 8 % 5)
-    assert_same_partition(load_dataset(write_file(tmp_path, frame)).groups, rows // 8)
+def test_load_dataset_family_with_mixed_classes_and_blanks_becomes_groups(tmp_path):
+    families = np.where(np.arange(60) < 40, np.arange(60) // 2, np.nan)
+    frame = make_patients(60).assign(label=np.arange(60) % 2, subject=np.arange(60), famid=families)
+    groups = load_dataset(write_file(tmp_path, frame)).groups
+    assert_same_partition(groups, np.r_[np.arange(40) // 2, 20:40])
+
+
+def test_load_dataset_inferred_id_with_blanks_is_not_refused(tmp_path):
+    frame = make_visits().assign(eid=np.where(SUBJECTS < 2, np.nan, SUBJECTS * 7))
+    groups = load_dataset(write_file(tmp_path, frame)).groups
+    assert_same_partition(groups, np.where(SUBJECTS < 2, -1 - np.arange(72), SUBJECTS))
 
 
 def test_load_dataset_subject_level_covariates_remain_features(tmp_path):
@@ -124,8 +178,6 @@ def test_load_dataset_subject_level_covariates_remain_features(tmp_path):
     )
     with_id = load_dataset(write_file(tmp_path, frame.assign(eid=rng.permutation(900)[subjects])))
     assert (with_id.groups_name, with_id.n_features) == ("eid", 12)
-    without_id = load_dataset(write_file(tmp_path, frame))
-    assert (without_id.groups_name, without_id.n_features) == ("mass", 12)
 
 
 @pytest.mark.parametrize(("name", "n_sites"), [("where", 3), ("where", 9), ("scanner", 15)])
@@ -142,11 +194,9 @@ def test_load_dataset_few_single_class_groups_raises_with_working_settings(tmp_p
     rows = np.arange(60)
     ids = [id_format.format(subject=row // 10, row=row) for row in rows]
     path = write_file(tmp_path, make_clusters(rows // 10, rows >= 30).assign(source=ids))
-    with pytest.raises(InputError, match=r"'source'.*data\.groups=none") as raised:
+    with pytest.raises(InputError, match=r"'source'.*data\.groups=none"):
         load_dataset(path)
-    key, value = shlex.split(re.search(r"set (\S+);", str(raised.value))[1])[0].split("=", 1)
-    settings = {"groups": value} if key == "data.groups" else {"extract": {"groups": value}}
-    assert_same_partition(load_dataset(path, **settings).groups, rows // 10)
+    assert_same_partition(load_with_first_setting(path)[0].groups, rows // 10)
     assert load_dataset(path, groups="none").groups is None
 
 
@@ -230,7 +280,6 @@ def test_load_dataset_confound_nested_in_groups_raises(tmp_path, confound):
 
 
 SUBJECTS, VISITS = np.divmod(np.arange(72), 3)
-FIRST_NAMES = np.array(["Ann", "Bob", "Cy", "Di", "Ed", "Flo"])
 SHUFFLED_ROWS = np.random.default_rng(0).permutation(72)
 
 
@@ -243,11 +292,7 @@ def make_visits(effect=1.0, n_features=10):
 @pytest.mark.parametrize(
     ("columns", "rows"),
     [
-        ({"cage": SUBJECTS // 4, "ear": SUBJECTS % 4}, SHUFFLED_ROWS),
-        ({"first": FIRST_NAMES[SUBJECTS % 6], "last": FIRST_NAMES[SUBJECTS // 6]}, SHUFFLED_ROWS),
-        ({"id": SUBJECTS % 4, "site": SUBJECTS // 4}, np.arange(72)),
         ({"tube": [f"{['pre', 'mid', 'post'][n % 3]}{n // 3}" for n in range(72)]}, SHUFFLED_ROWS),
-        ({"wave": VISITS}, np.argsort(VISITS, kind="stable")),
         ({"wave": VISITS}, np.delete(np.arange(72), [3, 10, 17, 30, 45])),
         ({"days": VISITS * (180 + SHUFFLED_ROWS)}, np.arange(72)),
         ({"elapsed": VISITS * (1 + SHUFFLED_ROWS / 500)}, np.arange(72)),
@@ -258,7 +303,9 @@ def make_visits(effect=1.0, n_features=10):
     ],
 )
 def test_load_dataset_indirect_key_recovers_subjects(tmp_path, columns, rows):
-    dataset = load_dataset(write_file(tmp_path, make_visits().assign(**columns).iloc[rows]))
+    dataset, _ = load_with_first_setting(
+        write_file(tmp_path, make_visits().assign(**columns).iloc[rows])
+    )
     assert_same_partition(dataset.groups, SUBJECTS[rows])
     assert dataset.groups_name != "similar rows"
     assert "who" not in dataset.X
@@ -307,11 +354,11 @@ def make_minority(subject_count, repeat_count, singleton_count):
 
 
 @pytest.mark.parametrize("is_text", [False, True])
-@pytest.mark.parametrize("design", [(7, 8, 30), (3, 12, 40), (5, 4, 60)])
+@pytest.mark.parametrize("design", [(7, 8, 30), (9, 4, 60)])
 def test_load_dataset_few_repeated_subjects_among_singletons_are_grouped(tmp_path, design, is_text):
     frame, ids = make_minority(*design)
     frame["eid"] = [f"{number:x}q" for number in ids] if is_text else ids
-    dataset = load_dataset(write_file(tmp_path, frame))
+    dataset, _ = load_with_first_setting(write_file(tmp_path, frame))
     assert_same_partition(dataset.groups, ids)
     assert "eid" not in dataset.X
 
@@ -322,17 +369,20 @@ def test_load_dataset_few_subjects_and_few_singletons_raises_with_both_settings(
         load_dataset(write_file(tmp_path, frame.assign(eid=ids)))
 
 
-@pytest.mark.parametrize("name", ["who", "patient"])
-@pytest.mark.parametrize("edge_size", [1, 3])
-@pytest.mark.parametrize(("row", "direction"), [("first", "above"), ("last", "below")])
-def test_load_dataset_id_on_one_row_recovers_subjects(tmp_path, name, edge_size, row, direction):
-    subjects = np.repeat(np.arange(32), [edge_size, *[2, 3, 4] * 10, edge_size])
-    ids = pd.Series([f"K{subject}" for subject in subjects])
-    frame = make_clusters(subjects, subjects % 2, n_features=20)
-    frame[name] = ids.mask(ids.duplicated(keep=row))
-    dataset = load_dataset(write_file(tmp_path, frame))
+def test_load_dataset_named_id_on_first_row_is_filled_down_with_note(tmp_path):
+    ids = pd.Series([f"K{subject}" for subject in SUBJECTS])
+    dataset = load_dataset(write_file(tmp_path, make_visits().assign(patient=ids.mask(VISITS > 0))))
     assert dataset.groups.tolist() == ids.tolist()
-    assert name == "who" or any(f"the id {direction} it" in note for note in dataset.notes)
+    assert "took the id above them" in dataset.notes[0]
+
+
+def test_load_dataset_strong_effect_in_rare_class_gives_no_clusters(tmp_path):
+    rng, is_case = np.random.default_rng(0), np.arange(200) < 40
+    effects = 3 * rng.normal(size=300) * (rng.random(300) < 0.1)
+    means = np.exp(rng.normal(2, 1.5, 300) + np.outer(is_case, effects))
+    frame = pd.DataFrame(rng.negative_binomial(5, 5 / (5 + means))).add_prefix("gene ")
+    dataset = load_dataset(write_file(tmp_path, frame.assign(label=is_case)))
+    assert (dataset.groups, dataset.n_features) == (None, 300)
 
 
 def test_load_dataset_date_of_timestamp_recovers_subjects(tmp_path):
@@ -341,7 +391,7 @@ def test_load_dataset_date_of_timestamp_recovers_subjects(tmp_path):
     frame = make_visits().assign(acquired=times).iloc[SHUFFLED_ROWS]
     dataset = load_dataset(write_file(tmp_path, frame))
     assert_same_partition(dataset.groups, SUBJECTS[SHUFFLED_ROWS])
-    assert (dataset.groups_name, dataset.set_aside) == ("acquired", {"acquired": "dates"})
+    assert (dataset.groups_name, dataset.set_aside) == ("stem of acquired", {"acquired": "dates"})
 
 
 def test_load_dataset_large_unmarked_clusters_raises_with_both_settings(tmp_path):

@@ -22,11 +22,9 @@ def test_infer_label_conventional_name_wins_in_any_position(tmp_path, name):
     assert load_dataset(write_file(tmp_path, frame)).label == name
 
 
-@pytest.mark.parametrize(
-    "order", [["id", "AHD", "sex", "age"], ["id", "age", "sex", "AHD"], ["age", "AHD", "Remarks"]]
-)
-def test_infer_label_unconventional_name_uses_end_column(tmp_path, order):
-    frame = rename_label("AHD").assign(sex=SEX, id=IDS, Remarks="checked")[order]
+@pytest.mark.parametrize("order", [["id", "AHD", "age"], ["age", "AHD", "Remarks"]])
+def test_infer_label_only_column_of_classes_at_an_end_is_used(tmp_path, order):
+    frame = rename_label("AHD").assign(id=IDS, Remarks="checked")[order]
     assert load_dataset(write_file(tmp_path, frame)).label == "AHD"
 
 
@@ -39,10 +37,14 @@ def test_infer_label_unconventional_name_uses_end_column(tmp_path, order):
         (rename_label("dx").assign(Label=SEX), "'Label' or 'dx'"),
         (make_patients().assign(label=SEX, arm=["case", "control"] * 6 + ["case"] * 12), "'arm'"),
         (rename_label("grade").assign(Label=SEX, Mask=IDS), "'Label' or 'grade'"),
-        (rename_label("Name"), "could be 'Name'"),
+        (
+            rename_label("Bloc").assign(variety=SEX)[["Bloc", "variety", "age"]],
+            "'Bloc' or 'variety'",
+        ),
+        (make_patients()[FEATURES].assign(sex=SEX), "could be 'sex'"),
         (make_patients()[FEATURES], "No column looks like a label"),
         (make_patients().assign(label="ill", sex=SEX), "'label' has one class only, 'ill'"),
-        (make_patients().assign(label=np.arange(24) / 7), "24 different values .* continuous"),
+        (make_patients().assign(label=IDS), "24 classes in 24 rows"),
         (
             make_patients().assign(label=["a", "b", "NA"] * 8),
             "missing in row 4, column 'label' and in 7",
@@ -74,13 +76,10 @@ def test_load_dataset_label_by_name_or_position_resolves(tmp_path, label, expect
     assert load_dataset(path, label=label).label == expected
 
 
-@pytest.mark.parametrize("setting", ["keep", "confounds"])
-def test_infer_label_ignores_naming_of_first_feature(tmp_path, setting):
-    rng = np.random.default_rng(0)
-    columns = {"age": rng.normal(size=20), "sex": rng.integers(2, size=20)}
-    columns |= {"x": rng.normal(size=20), "ahd": ["yes", "no"] * 10}
-    pd.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
-    assert load_dataset(tmp_path / "a.csv", **{setting: ["age"]}).label == "ahd"
+@pytest.mark.parametrize("setting", ["keep", "confounds", "exclude"])
+def test_infer_label_column_with_another_role_is_no_candidate(tmp_path, setting):
+    path = write_file(tmp_path, rename_label("AHD").assign(sex=SEX))
+    assert load_dataset(path, **{setting: "sex"}).label == "AHD"
 
 
 def test_infer_label_column_that_holds_requested_classes_wins(tmp_path):
@@ -97,8 +96,8 @@ def test_read_classes_missing_label_suggests_working_setting(tmp_path):
 
 def test_read_classes_above_limit_raises(tmp_path):
     path = write_file(tmp_path, make_patients(303).assign(label=np.arange(303) // 3))
-    with pytest.raises(InputError, match="101 classes, more than the limit of 100"):
-        load_dataset(path)
+    with pytest.raises(InputError, match="101 classes in 303 rows; the limit is 100"):
+        load_dataset(path, task="classification")
 
 
 def test_infer_label_class_in_sample_id_suggests_working_pattern(tmp_path):
@@ -160,3 +159,65 @@ def test_infer_label_on_baseline_rows_only_reports_missing_labels(tmp_path):
     )
     with pytest.raises(InputError, match="label is missing in row 3, column 'diagnosis'"):
         load_dataset(write_file(tmp_path, frame))
+
+
+@pytest.mark.parametrize(
+    ("values", "settings", "task"),
+    [
+        (np.arange(60) / 7, {}, "regression"),
+        (np.arange(60) ** 2 // 50, {}, "regression"),
+        (np.arange(60) % 12, {}, "classification"),
+        (np.arange(60) % 12, {"task": "regression"}, "regression"),
+        (np.arange(60) % 25 / 2, {"categorical": "outcome"}, "classification"),
+    ],
+)
+def test_load_dataset_task_follows_label_and_settings(tmp_path, values, settings, task):
+    frame = make_patients(60)[FEATURES].assign(outcome=values, sex=np.arange(60) % 7 < 3)
+    dataset = load_dataset(write_file(tmp_path, frame), **settings)
+    assert (dataset.label, dataset.task) == ("outcome", task)
+    np.testing.assert_allclose(dataset.y, values)
+
+
+@pytest.mark.parametrize(("value", "expected"), [(283_669, "[20,79]"), (-900, "[20,79]")])
+def test_read_outcome_gross_outlier_raises_with_working_settings(tmp_path, value, expected):
+    ages = np.where(np.arange(60) == 7, value, 20 + np.arange(60))
+    path = write_file(tmp_path, make_patients(60).assign(label=ages))
+    with pytest.raises(InputError, match=rf"{value} in row 9\.") as raised:
+        load_dataset(path)
+    without, whole = re.findall(r"data\.label_range=\[(\S+)\]", str(raised.value))
+    dataset = load_dataset(path, label_range=without.split(","))
+    assert (f"[{without}]", dataset.y.tolist()) == (expected, np.delete(ages, 7).tolist())
+    assert dataset.describe()[1].endswith("label is from 20 to 79 were used; rows dropped: 1.")
+    assert load_dataset(path, label_range=whole.split(",")).y.tolist() == ages.tolist()
+
+
+@pytest.mark.parametrize("sigma", [0.5, 1, 2])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_read_outcome_skewed_label_is_accepted(tmp_path, sigma, sign):
+    y = sign * np.random.default_rng(0).lognormal(0, sigma, 100)
+    assert len(load_dataset(write_file(tmp_path, make_patients(100).assign(label=y))).y) == 100
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("", r"missing in row 5.*label_range=\[0,11.5\]"), ("high", "'high' in row 5")],
+)
+def test_read_outcome_cell_without_number_raises(tmp_path, cell, message):
+    frame = make_patients().assign(label=np.where(np.arange(24) == 3, cell, np.arange(24) / 2))
+    with pytest.raises(InputError, match=message):
+        load_dataset(write_file(tmp_path, frame))
+
+
+def test_class_map_renames_and_merges_classes(tmp_path):
+    path = write_file(tmp_path, make_patients().assign(label=["AD", "mci", "CN"] * 8))
+    assert load_dataset(path, class_map={"ad": 1, "MCI": 1, "CN": 0}).y.tolist() == [1, 1, 0] * 8
+    dataset = load_dataset(path, class_map={"AD": "case"}, classes=["case", "CN"])
+    assert dataset.y.tolist() == ["case", "CN"] * 8
+    with pytest.raises(InputError, match=r"data\.class_map: no row has the value 'HC'"):
+        load_dataset(path, class_map={"HC": 0})
+
+
+@pytest.mark.parametrize("class_map", [{True: 0, False: 1}, {"True": "0", "False": "1"}])
+def test_class_map_boolean_keys_give_integer_classes(tmp_path, class_map):
+    path = write_file(tmp_path, make_patients().assign(label=["TRUE", "FALSE"] * 12))
+    assert load_dataset(path, class_map=class_map).y.tolist() == [0, 1] * 12

@@ -22,7 +22,7 @@ def test_load_dataset_footer_is_dropped_with_note(tmp_path, footer):
     dataset = load_dataset(write_with_footer(tmp_path, footer))
     assert dataset.ids.tolist() == IDS
     np.testing.assert_array_equal(dataset.X, make_patients()[FEATURES])
-    assert "left out: row 26" in dataset.notes[0]
+    assert "left out (row 26" in dataset.notes[0]
 
 
 @pytest.mark.parametrize("row", ["S24,,1,2,3,4\n", "S24,,,,,\n"])

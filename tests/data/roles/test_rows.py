@@ -72,3 +72,14 @@ def test_extract_gives_label_groups_and_sites(path):
 def test_invalid_row_setting_raises(path, settings, message):
     with pytest.raises(InputError, match=message):
         load_dataset(path, **settings)
+
+
+def test_where_selects_by_extracted_columns(path):
+    patterns = {"groups": "^([^_]+)", "sites": r"(\d)$"}
+    dataset = load_dataset(
+        path, extract=patterns, where={"sites": 1, "groups": ["m0", "m5", "m6", "m7"]}
+    )
+    assert dataset.groups.tolist() == ["m0", "m5", "m6", "m7"]
+    assert dataset.sites.tolist() == ["1"] * 4
+    note = dataset.row_filter.describe()
+    assert ("m5" in note, "m5" in note.redacted, note.kind) == (True, False, "method")

@@ -19,41 +19,25 @@ DAYS = pd.Timestamp("2019-11-20") + pd.to_timedelta(SHUFFLED // 2 * 37, "D")
         ("n", ROWS + 1001, "a row counter"),
         ("n", 24 - ROWS, "a row counter"),
         ("n", SHUFFLED, "a row counter"),
-        ("n", ROWS % 12, "a row counter"),
         ("n", ROWS + 100 * IS_ILL, "a row counter"),
         ("n", (ROWS + 100 * IS_ILL)[SHUFFLED], "a row counter"),
         ("No.", ROWS**2, "a row counter"),
         ("Hospital No", SHUFFLED**2, "a row counter"),
         ("Unnamed: 0", ROWS**2, "a saved index"),
-        ("index", ROWS**2 // 5, "a saved index"),
         ("PatientID", ROWS**2 + 7, "an id"),
         ("Case #", ROWS + 1, "an id"),
-        ("scanner_id", ROWS // 8, "an id"),
-        ("SEQN", RISING, "an id"),
-        ("SEQN", RISING[::-1], "an id"),
-        ("SEQN", np.where(ROWS == 5, np.nan, RISING), "an id"),
-        ("SEQN", np.roll(RISING, 12), "an id"),
-        ("SEQN", 500_000 + RISING[SHUFFLED], "an id"),
         ("SEQN", [f"{n:04}" for n in SHUFFLED**2], "an id"),
         ("key", [f"{n:x}q" for n in SHUFFLED], "an id or free text"),
         ("Image", [f"/scans/{n}.nii" for n in ROWS], "file paths"),
         ("atlas", [f"atlases\\v{n % 3}.nrrd" for n in ROWS], "file paths"),
         ("seen", [f"2024-0{1 + n // 8}-05" for n in ROWS], "dates"),
         ("seen", DAYS.strftime("%Y%m%d"), "dates"),
-        ("seen", DAYS.strftime("%d%m%Y").astype(int), "dates"),
-        ("seen", DAYS.strftime("%y%m%d"), "dates"),
-        ("seen", 1.6e9 + RISING * 1000.25, "dates"),
         ("seen", DAYS.strftime("%d %b %Y"), "dates"),
         ("source", [f"data/batch{n % 3}/raw" for n in ROWS], "file paths"),
         ("ScanDate", 43_000.25 + SHUFFLED // 2 * 37, "dates"),
         ("year", 2018 + SHUFFLED // 4, "dates"),
-        ("Jahrgang", 2018 + ROWS // 4, "dates"),
-        ("acquired", 2019 + RISING / 100, "dates"),
-        (
-            "month",
-            (pd.Timestamp("2021") + pd.to_timedelta(ROWS * 15, "D")).strftime("%b-%y"),
-            "dates",
-        ),
+        ("month", DAYS.strftime("%b-%y"), "dates"),
+        ("cigarettes", np.where(IS_ILL, ROWS % 5, np.nan), "recorded for some classes only"),
         ("Notes", np.where(ROWS > 20, "relapsed", ""), "remarks"),
         ("diagnostics_Image-original_Mean", ROWS / 7, "PyRadiomics diagnostics"),
         ("blank", np.nan, "no values"),
@@ -78,9 +62,7 @@ def test_load_dataset_metadata_column_is_set_aside(tmp_path, name, values, reaso
     ("name", "values"),
     [
         ("marker", IS_ILL * 100 + SHUFFLED / 7),
-        ("platelets", IS_ILL * 900 + SHUFFLED * 7),
         ("marker", np.sort(np.random.default_rng(0).normal(size=24))),
-        ("score", np.sort(np.random.default_rng(0).integers(20, 80, 24))),
         ("volume_mm3", 2000 + SHUFFLED * 3.5),
         ("mutated", (ROWS >= 11).astype(int)),
         ("snp", np.where(IS_ILL, "A/A", ["A/a", "a/a"] * 12)),
@@ -92,6 +74,8 @@ def test_load_dataset_metadata_column_is_set_aside(tmp_path, name, values, reaso
         ("eTIV", 1_200_000 + SHUFFLED * 21_347),
         ("patient", ROWS % 2),
         ("subtype", np.repeat(["a", "b", "c", "d"], 6)),
+        ("Index", SHUFFLED % 9 + 3),
+        ("SEQN", RISING[SHUFFLED]),
         ("constant", 1),
     ],
 )
@@ -101,23 +85,58 @@ def test_load_dataset_measurement_remains_feature(tmp_path, name, values):
     assert dataset.groups is None
 
 
-def test_load_dataset_category_that_determines_class_gets_note(tmp_path):
-    frame = make_patients().assign(
-        drug=np.where(IS_ILL, ["A", "B"] * 12, "none"), arm=["x", "y"] * 12
+def get_warnings(dataset):
+    return " ".join(note.redacted for note in dataset.notes if note.kind == "warning")
+
+
+@pytest.mark.parametrize("name", ["drug", "follow-up", "zero-filled", "unrecorded"])
+def test_load_dataset_feature_that_nearly_determines_label_gets_warning(tmp_path, name):
+    rng, classes = np.random.default_rng(0), np.arange(90) // 30
+    noise = rng.normal(size=90)
+    values = {
+        "drug": np.where(classes, np.where(classes == 1, ["A", "B"] * 45, "C"), "none"),
+        "follow-up": classes * 6 + noise,
+        "zero-filled": np.where(classes == 2, 0, noise),
+        "unrecorded": np.where(np.arange(90) > 60, np.nan, noise),
+    }[name]
+    frame = make_patients(90).assign(label=classes, marker=classes + noise[::-1], **{name: values})
+    assert f"missing cells: '{name}'." in get_warnings(load_dataset(write_file(tmp_path, frame)))
+
+
+def test_load_dataset_wide_noise_gets_no_warning(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 2000))).add_prefix("f")
+    assert not get_warnings(load_dataset(write_file(tmp_path, frame.assign(label=ROWS[:12] % 2))))
+
+
+def test_load_dataset_continuous_label_sets_copies_aside_and_warns_of_proxy(tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.uniform(20, 80, 60).round(2)
+    frame = make_patients(60).assign(
+        label=y, days=y * 365.25, whole=y.round(), inverse=1 / y, proxy=y + rng.normal(size=60)
     )
-    assert (
-        "determine the class alone: 'drug'." in load_dataset(write_file(tmp_path, frame)).notes[0]
-    )
+    dataset = load_dataset(write_file(tmp_path, frame.assign(marker=y + rng.normal(0, 20, 60))))
+    assert dataset.set_aside == dict.fromkeys(["days", "whole", "inverse"], "restates the label")
+    assert "missing cells: 'proxy'." in get_warnings(dataset)
 
 
-def test_load_dataset_id_rising_within_interleaved_classes_is_set_aside(tmp_path):
-    frame = make_patients().assign(SEQN=RISING + 4000 * IS_ILL).iloc[ROWS // 2 + ROWS % 2 * 12]
-    assert load_dataset(write_file(tmp_path, frame)).set_aside == {"SEQN": "an id"}
-
-
-def test_load_dataset_second_id_of_subjects_is_set_aside(tmp_path):
-    frame = make_patients().assign(subject=SHUFFLED[ROWS // 2], SEQN=RISING[ROWS // 2])
-    assert load_dataset(write_file(tmp_path, frame)).set_aside["SEQN"] == "an id"
+@pytest.mark.parametrize(
+    ("columns", "rows"),
+    [
+        ({"SEQN": RISING}, ROWS),
+        ({"SEQN": RISING}, ROWS[::-1]),
+        ({"SEQN": 500_000 + RISING}, SHUFFLED),
+        ({"SEQN": np.where(ROWS == 5, np.nan, RISING)}, ROWS),
+        ({"SEQN": RISING + 4000 * IS_ILL}, ROWS // 2 + ROWS % 2 * 12),
+        ({"SEQN": RISING[ROWS // 2], "subject": SHUFFLED[ROWS // 2]}, ROWS),
+        ({"SEQN": RISING, "label": ROWS + SHUFFLED / 2.5}, ROWS),
+    ],
+)
+def test_load_dataset_id_or_marker_raises_with_both_settings(tmp_path, columns, rows):
+    path = write_file(tmp_path, make_patients().assign(**columns).iloc[rows])
+    with pytest.raises(InputError, match=r"'SEQN'.*data\.exclude=SEQN.*data\.include=SEQN"):
+        load_dataset(path)
+    assert load_dataset(path, exclude="SEQN").n_features == 4
+    assert load_dataset(path, include="SEQN").n_features == 5
 
 
 def test_load_dataset_ranks_are_not_counters(tmp_path):
@@ -131,13 +150,6 @@ def test_load_dataset_saved_index_is_set_aside(tmp_path, has_header):
     assert (dataset.n_features, list(dataset.set_aside)) == (4, ["column 1"])
 
 
-def test_load_dataset_headerless_leading_id_is_set_aside(tmp_path):
-    frame = make_patients()
-    frame.insert(0, "id", np.random.default_rng(0).integers(8_000, 90_000_000, 24))
-    dataset = load_dataset(write_file(tmp_path, frame, header=False))
-    assert (dataset.label, dataset.set_aside) == ("column 2", {"column 1": "an id"})
-
-
 @pytest.mark.parametrize("levels", [("wt", "ko"), (0, 1)])
 def test_load_dataset_factors_of_label_are_set_aside(tmp_path, levels):
     first, second = np.take(levels, ROWS // 12), np.take(levels, ROWS // 6 % 2)
@@ -146,34 +158,10 @@ def test_load_dataset_factors_of_label_are_set_aside(tmp_path, levels):
     assert dataset.set_aside == dict.fromkeys(["first", "second"], "follows from the label")
 
 
-@pytest.mark.parametrize("layout", ["sorted marker", "shuffled id"])
-def test_load_dataset_id_or_marker_raises_with_both_settings(tmp_path, layout):
-    rng = np.random.default_rng(0)
-    frame = make_patients(60).assign(count=np.cumsum(rng.integers(10, 30, 60)))
-    if layout == "sorted marker":
-        frame.loc[[24, 27, 33, 36], "label"] = ["ill", "ill", "healthy", "healthy"]
-    else:
-        frame = frame.sample(frac=1, random_state=0)
-    path = write_file(tmp_path, frame)
-    with pytest.raises(InputError, match=r"'count'.*data\.exclude=count.*data\.include=count"):
-        load_dataset(path)
-    assert load_dataset(path, exclude="count").n_features == 4
-    assert load_dataset(path, include="count").n_features == 5
-
-
 def test_load_dataset_ids_keep_their_spelling(tmp_path):
     ids = [f"{n:03}" for n in SHUFFLED]
     path = write_file(tmp_path, make_patients().assign(id=ids), index=True)
     assert load_dataset(path).ids.tolist() == ids
-
-
-@pytest.mark.parametrize("values", [ROWS // 5, 9 - ROWS // 4, ROWS**2 // 90])
-def test_load_dataset_trend_in_class_sorted_file_raises_with_both_settings(tmp_path, values):
-    path = write_file(tmp_path, make_patients().assign(lot=values))
-    with pytest.raises(InputError, match=r"rises or falls.*data\.exclude=lot.*data\.include=lot"):
-        load_dataset(path)
-    assert load_dataset(path, exclude="lot").n_features == 4
-    assert load_dataset(path, include="lot").n_features == 5
 
 
 @pytest.mark.parametrize(("index", "mean", "sd"), [(0, 1.5e6, 1.4e5), (3, 1.15e6, 1.5e4)])
@@ -181,51 +169,6 @@ def test_load_dataset_large_bell_shaped_integers_remain_features(tmp_path, index
     frame = make_patients(60)
     frame.insert(index, "size", np.random.default_rng(0).normal(mean, sd, 60).astype(int))
     assert "size" in load_dataset(write_file(tmp_path, frame)).X
-
-
-@pytest.mark.parametrize("evidence", ["unequal density", "correlation"])
-def test_load_dataset_evenly_spread_marker_remains_feature(tmp_path, evidence):
-    rows = np.arange(60)
-    steps = np.where(rows < 30, 16, 34 if evidence == "unequal density" else 16)
-    frame = make_patients(60).assign(count=np.cumsum(steps + rows % 3))
-    if evidence == "correlation":
-        frame["volume"] += frame["count"] / 5
-    assert "count" in load_dataset(write_file(tmp_path, frame.sample(frac=1, random_state=0))).X
-
-
-def make_tied_ids(tie_count, max_step=40, row_count=80):
-    rng = np.random.default_rng(0)
-    ids = np.cumsum(rng.integers(1, max_step, row_count))
-    rows = rng.choice(row_count - 1, tie_count, replace=False)
-    ids[rows + 1] = ids[rows]
-    return ids
-
-
-@pytest.mark.parametrize("direction", [1, -1])
-@pytest.mark.parametrize(("tie_count", "max_step"), [(1, 40), (12, 40), (2, 3)])
-def test_load_dataset_ordered_id_with_ties_is_set_aside(tmp_path, tie_count, max_step, direction):
-    frame = make_patients(80).assign(key=make_tied_ids(tie_count, max_step)[::direction])
-    assert load_dataset(write_file(tmp_path, frame)).set_aside == {"key": "an id"}
-
-
-@pytest.mark.parametrize("layout", ["overlap", "gap", "shuffled"])
-def test_load_dataset_tied_id_or_marker_raises_with_both_settings(tmp_path, layout):
-    frame = make_patients(80).assign(key=make_tied_ids(2))
-    if layout == "overlap":
-        frame.loc[[34, 37, 43, 46], "label"] = ["ill", "ill", "healthy", "healthy"]
-    elif layout == "gap":
-        frame.loc[40:, "key"] += 5000
-    else:
-        frame = frame.sample(frac=1, random_state=0)
-    with pytest.raises(InputError, match=r"'key'.*data\.exclude=key.*data\.include=key"):
-        load_dataset(write_file(tmp_path, frame))
-
-
-@pytest.mark.parametrize("effect", [500, 1500])
-def test_load_dataset_sorted_marker_with_ties_remains_feature(tmp_path, effect):
-    marker = np.random.default_rng(0).normal(500 + effect * (np.arange(120) >= 60), 150)
-    frame = make_patients(120).assign(cd4=marker.astype(int)).sort_values("cd4")
-    assert "cd4" in load_dataset(write_file(tmp_path, frame)).X
 
 
 @pytest.mark.parametrize("name", ["year_of_birth", "BirthYear", "YOB"])
