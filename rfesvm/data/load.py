@@ -12,11 +12,11 @@ from rfesvm.data.dataset import Dataset
 from rfesvm.data.names import format_setting, has_word
 from rfesvm.data.parsing.table import Table
 from rfesvm.data.read import prefix_errors_with_file_name, read_column_names, read_source
-from rfesvm.data.roles.assignment import assign_roles
+from rfesvm.data.roles.assignment import ColumnRoles
 from rfesvm.data.roles.columns import split_values
 from rfesvm.data.roles.dependence import MIN_LEVELS, compute_row_checksums
 from rfesvm.data.roles.grouping import Groups
-from rfesvm.data.roles.metadata import COVARIATE_WORDS
+from rfesvm.data.roles.metadata import COVARIATE_WORDS, find_id_column
 from rfesvm.data.roles.positions import get_column_positions
 from rfesvm.data.schema import FileConventions
 from rfesvm.data.source import Source, find_file
@@ -200,8 +200,10 @@ def _build_dataset(
         for column in range(len(table.names) if headers else 0)
         if all(header.find(table.get_header_name(column)) is None for header in headers)
     ]
-    roles = assign_roles(table, settings, task, unavailable)
+    roles = ColumnRoles(table, settings, task, unavailable)
     table, groups = roles.table, roles.groups
+    label, sites = roles.roles["label"], roles.roles.get("sites")
+    id_column = find_id_column(table, roles.kinds, roles.private_columns)
     numeric_columns = [column for column in roles.columns if column not in roles.text_columns]
     cell_format = table.infer_cell_format(numeric_columns)
     X = table.to_frame(roles.columns, roles.text_columns, cell_format)
@@ -230,13 +232,13 @@ def _build_dataset(
         X=X,
         y=roles.y,
         name=name,
-        label=table.names[roles.label],
-        task=roles.task,
+        label=table.names[label],
+        task=roles.target.task,
         groups=groups.values,
         groups_name=groups.name,
-        sites=None if roles.sites is None else _read_sites(table, roles.sites),
-        sites_name=None if roles.sites is None else table.names[roles.sites],
-        ids=None if roles.id_column is None else np.array(table.get_cells(roles.id_column), object),
+        sites=None if sites is None else _read_sites(table, sites),
+        sites_name=None if sites is None else table.names[sites],
+        ids=None if id_column is None else np.array(table.get_cells(id_column), object),
         keep=names["keep"],
         confounds=names["confounds"],
         blocks={block: columns for block, columns in blocks.items() if columns},
@@ -248,9 +250,9 @@ def _build_dataset(
         is_transposed=table.transposed,
         cell_format=cell_format,
         conventions=FileConventions(
-            positions=get_column_positions(table, roles.label),
+            positions=get_column_positions(table, label),
             layout=table.layout,
-            id_column=None if roles.id_column is None else table.names[roles.id_column],
+            id_column=None if id_column is None else table.names[id_column],
             groups_column=groups.name if has_groups_column else None,
             extract={
                 **({"groups": groups.pattern} if groups.pattern else {}),

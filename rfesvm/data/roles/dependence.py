@@ -130,7 +130,9 @@ def score_predictors(values: Floats, design: Floats, ties_only: bool = False) ->
     checksums = compute_row_checksums(values)
     rows = np.lexsort((checksums, *design.T))[np.random.default_rng(0).permutation(len(design))]
     order = rows[np.argsort(values[rows].T, axis=1, kind="stable")]
-    distances = sum(np.square(np.diff(column[order])) for column in design.T) / 2
+    distances = np.zeros((values.shape[1], len(design) - 1))
+    for column in design.T:
+        distances += np.square(np.diff(column[order])) / 2
     is_pair = np.diff(np.take_along_axis(values.T, order, axis=1)) == 0 if ties_only else True
     n_pairs = np.broadcast_to(is_pair, distances.shape).sum(axis=1)
     scores = 1 - np.sum(distances, axis=1, where=is_pair) / np.maximum(n_pairs, 1)

@@ -262,7 +262,7 @@ def _find_outliers(y: Floats) -> Mask:
     levels = np.unique(y[~np.isnan(y)])
     heights = levels - levels[0]
     bulk = np.searchsorted(levels, np.nanquantile(y, REGULAR_FRACTION, method="lower"))
-    for last in range(max(bulk, 2), len(levels) - 1):
+    for last in range(max(int(bulk), 2), len(levels) - 1):
         # The range is twice the median's height without skew. Each further doubling widens the gap.
         n_doublings = max(1, np.log2(heights[last] / heights[(last + 1) // 2]))
         if heights[last + 1] > _MIN_OUTLIER_RATIO**n_doublings * heights[last]:

@@ -45,7 +45,7 @@ def find_derived_columns(table: Table, target: Target) -> dict[int, str]:
     filled_fractions = np.array([1 - np.isnan(rows).mean(axis=0) for rows in members])
     missing_fractions = np.isnan(values).mean(axis=0)
     p_values = missing_fractions ** (np.bincount(target.y) @ (filled_fractions == 0))
-    is_absent = p_values < ALPHA / max(np.count_nonzero(missing_fractions), 1)
+    is_absent = p_values < ALPHA / (np.count_nonzero(missing_fractions) or 1)
     # Numbers that are only mostly recorded may be a marker, and get the general warning instead.
     is_text = [table.is_text(column) for column in range(len(table.names))]
     is_absent &= (filled_fractions >= np.where(is_text, REGULAR_FRACTION, 1)).any(axis=0)

@@ -103,7 +103,7 @@ def classify_columns(table: Table) -> dict[int, Kind]:
         return None
 
     kinds = {c: kind for c, name in enumerate(table.names) if (kind := classify_column(c, name))}
-    integer_ids = find_distinct_integers(table.numbers, set(np.flatnonzero(is_integer)) - {*kinds})
+    integer_ids = find_distinct_integers(table.numbers, set(range(len(is_integer))) - {*kinds})
     for column in integer_ids if len(integer_ids) <= MAX_ID_COLUMNS else ():
         # Nobody pads a measurement with zeros, as in 007.
         if any(re.fullmatch(r"0\d+", cell) for cell in table.get_cells(column)):

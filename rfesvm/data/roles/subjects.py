@@ -1,5 +1,6 @@
 """The test for subjects: does a column, or a part of an id, predict the label by lookup?"""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -198,7 +199,7 @@ class SubjectTest:
         is_other = ~np.isclose(self._ranks.T, own_ranks).all(axis=1)
         features = measure_dependence(self._residuals[:, is_other], partition.codes)
         is_by_equality = label.exceeds_adjacent(n_tests) or features.exceeds_adjacent(n_tests)
-        is_pure, is_even = np.isclose(label.correlation, 1), _has_even_sizes(partition, n_tests)
+        is_pure, is_even = math.isclose(label.correlation, 1), _has_even_sizes(partition, n_tests)
         if partition.layout is not None:
             # A counter's blocks are even in any factorial design, but a sparse column's are not.
             has_evidence = is_by_equality or (is_even and partition.layout == "filled")

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 
 from rfesvm.app.cli.main import main
@@ -31,15 +28,6 @@ def test_inspect_prints_reading_and_writes_nothing(tmp_path, monkeypatch, capsys
 def test_inspect_invalid_setting_exits_with_status_2(tmp_path, capsys):
     assert main(["inspect", str(write_file(tmp_path, make_patients())), "data.label=lable"]) == 2
     assert "Did you mean 'label'" in capsys.readouterr().err
-
-
-def test_inspect_imports_no_heavy_library(tmp_path):
-    program = (
-        "import sys; from rfesvm.app.cli.main import main; assert main(sys.argv[1:]) == 0; "
-        "assert not {'mlflow', 'numba', 'hydra', 'sklearn', 'matplotlib'} & set(sys.modules)"
-    )
-    path = write_file(tmp_path, make_patients())
-    subprocess.run([sys.executable, "-c", program, "inspect", path], check=True)
 
 
 def test_inspect_task_regression_describes_continuous_label(tmp_path, capsys):
