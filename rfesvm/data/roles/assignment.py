@@ -206,8 +206,8 @@ class ColumnRoles:
             name = table.names[max(n_levels, key=n_levels.__getitem__)]
             raise InputError(
                 f"The categorical columns have {sum(n_levels.values()):,} levels in {len(table):,} "
-                f"rows, more than the limit of {MAX_INDICATOR_VALUES:,} indicator values. Code them "
-                f"as numbers, or leave some out, starting with {format_setting('exclude', name)}."
+                f"rows, more than the limit of {MAX_INDICATOR_VALUES:,} indicator values. Code "
+                f"them as numbers, or leave some out, as with {format_setting('exclude', name)}."
             )
         return columns | set(coded)
 

@@ -66,6 +66,8 @@ def infer_label_column(
     }
     if ranks:
         best = min(ranks, key=lambda column: (ranks[column], column not in candidates))
+        if best not in with_classes:
+            return _choose_label(table, best, [c for c in ranks if ranks[c] < _GENERIC_RANK])
         return _choose_label(table, best, _find_alternative_labels(table, best, ranks, candidates))
     if table.default_label is not None and not attached:
         return table.default_label
@@ -73,7 +75,7 @@ def infer_label_column(
         return _choose_label(table, candidates[0], candidates[1:])
     is_at_end = bool(attached) or bool({*columns[:1], *columns[-1:]} & {*candidates})
     is_covariate = any(has_word(table.names[c], COVARIATE_WORDS | TIME_WORDS) for c in candidates)
-    if len(candidates) == 1 and is_at_end and (attached or not is_covariate):
+    if len(candidates) == 1 and is_at_end and (len(attached) == 1 or not is_covariate):
         return candidates[0]
     # Ids are offered too, because the classes may be under "Name".
     raise _make_no_label_error(table, _find_class_columns(table, range(len(keys))))
@@ -122,7 +124,8 @@ def _choose_label(table: Table, best: int, others: list[int]) -> int:
         derived = find_derived_columns(table, build_target(table.get_codes(best), "classification"))
         if table.name_index.keys[best] not in LABEL_NAMES[0]:
             derived = {c: reason for c, reason in derived.items() if reason == RESTATES_LABEL}
-        if any(derived.get(column) not in (RESTATES_LABEL, FOLLOWS_LABEL) for column in others):
+        is_derived = all(derived.get(c) in (RESTATES_LABEL, FOLLOWS_LABEL) for c in others)
+        if not is_derived or not _find_class_columns(table, [best]):
             others += _find_class_columns(table, sorted(table.supplementary))
             raise InputError(_describe_candidates(table, [best, *others]))
     return best
@@ -131,14 +134,12 @@ def _choose_label(table: Table, best: int, others: list[int]) -> int:
 def _describe_candidates(table: Table, columns: list[int]) -> str:
     def get_priority(column: int) -> tuple[bool, ...]:
         name = table.names[column]
-        is_named, is_covariate = has_word(name, _LABEL_WORDS), has_word(name, COVARIATE_WORDS)
-        is_binary = table.get_codes(column).max() == 1
+        is_likely, is_binary = has_word(name, _LABEL_WORDS), table.get_codes(column).max() == 1
         return (
-            is_named,
-            not is_covariate,
+            is_likely,
+            not has_word(name, COVARIATE_WORDS),
             is_binary,
             _has_control(table, column),
-            table.is_text(column),
         )
 
     # On a tie the last column is the better example, and a long list must show it.

@@ -41,6 +41,12 @@ def test_infer_label_only_column_of_classes_at_an_end_is_used(tmp_path, order):
             rename_label("Bloc").assign(variety=SEX)[["Bloc", "variety", "age"]],
             "'Bloc' or 'variety'",
         ),
+        (
+            make_patients()[FEATURES].assign(
+                outcome=np.arange(24) / 7, response=np.arange(24) ** 0.5
+            ),
+            "'outcome' or 'response'",
+        ),
         (make_patients()[FEATURES].assign(sex=SEX), "could be 'sex'"),
         (make_patients()[FEATURES], "No column looks like a label"),
         (make_patients().assign(label="ill", sex=SEX), "'label' has one class only, 'ill'"),
