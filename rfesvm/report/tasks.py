@@ -14,7 +14,7 @@ from rfesvm.core.target import TaskName
 from rfesvm.evaluation.results import Performance
 from rfesvm.evaluation.task import get_task
 from rfesvm.formatting import format_class, format_list, format_measurement, format_parameter
-from rfesvm.report.figures import classification, features, regression
+from rfesvm.report.figures import features, performance
 from rfesvm.report.plotting import BLUE, Plot, draw_points, truncate_labels
 from rfesvm.results import RunResult, SavedRun
 
@@ -110,7 +110,7 @@ class ClassPresentation(Presentation):
 
     def list_data_plots(self, run: SavedRun, samples: pd.DataFrame) -> list[Plot | None]:
         classes = self.record.classes
-        draw = partial(classification.draw_values_by_class, classes=classes)
+        draw = partial(features.draw_values_by_class, classes=classes)
         caption = "Each sample’s raw value, by class. A bar marks the class’s median."
         height = min(max(1.65, 0.6 + 0.17 * len(classes)), 6)
         return [
@@ -121,15 +121,15 @@ class ClassPresentation(Presentation):
     def _iter_performance_plots(
         self, scores: Performance, predictions: pd.DataFrame | None, source: str
     ) -> Iterator[Plot | None]:
-        yield classification.plot_roc_curves(scores, source)
-        yield classification.plot_confusion_matrix(scores, source, self.record.classes)
+        yield performance.plot_roc_curves(scores, source)
+        yield performance.plot_confusion_matrix(scores, source, self.record.classes)
         if scores.probabilities and (curves := scores.probabilities["curves"]):
             subject = f"For the class {curves[0]['name']}, from {source}."
             if len(curves) > 1:
                 subject = f"For each class against the rest, from {source}."
-            yield classification.plot_calibration(curves, subject)
-            yield classification.plot_precision_recall(curves, subject)
-            yield classification.plot_decision_curve(curves, subject)
+            yield performance.plot_calibration(curves, subject)
+            yield performance.plot_precision_recall(curves, subject)
+            yield performance.plot_decision_curve(curves, subject)
 
     def describe_label_rule(self) -> str:
         record, weights = self.record, self.record.selector["class_weight"]
@@ -205,11 +205,11 @@ class RegressionPresentation(Presentation):
     def _iter_performance_plots(
         self, scores: Performance, predictions: pd.DataFrame | None, source: str
     ) -> Iterator[Plot | None]:
-        yield regression.plot_site_errors(scores, source)
+        yield performance.plot_site_errors(scores, source)
         if predictions is not None:
             labeled = predictions[["label", "prediction"]].astype(float).dropna()
-            yield regression.plot_predicted_observed(labeled, source, self.record.label)
-            yield regression.plot_residuals(labeled, source, self.record.label)
+            yield performance.plot_predicted_observed(labeled, source, self.record.label)
+            yield performance.plot_residuals(labeled, source, self.record.label)
 
 
 _PRESENTATIONS: dict[TaskName, type[Presentation]] = {

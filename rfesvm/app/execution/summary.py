@@ -6,7 +6,7 @@ from dataclasses import replace
 from rfesvm.evaluation.feature_evidence import SIGNIFICANCE_LEVEL
 from rfesvm.evaluation.results import Estimate
 from rfesvm.evaluation.task import get_task
-from rfesvm.formatting import capitalize_first, format_score
+from rfesvm.formatting import format_score
 from rfesvm.report import tables
 from rfesvm.report.tables import Cell, ReportTable
 from rfesvm.report.tasks import get_presentation
@@ -17,11 +17,7 @@ from rfesvm.settings.keys import flatten_settings
 MAX_LISTED_FEATURES = 30
 _MAX_ENTERING_NAMES = 2
 _N_SMALL_SIZES = 4
-_METRIC_LINES = (
-    ("sensitivity", "specificity"),
-    ("roc_auc", "accuracy", "matthews_corrcoef"),
-    ("mean_absolute_error", "root_mean_squared_error", "pearson_r"),
-)
+_METRICS_PER_LINE = 2
 
 
 def format_headline(result: RunResult) -> str:
@@ -56,21 +52,10 @@ def format_run_summary(run: SavedRun) -> list[str]:
 
 
 def _format_metrics(estimate: Estimate, result: RunResult) -> Iterator[str]:
-    def format_metric(key: str) -> str:
-        name = tables.get_metric_name(estimate.task, key, result.positive_class)
-        cell = tables.make_metric_cell(estimate.task, key, estimate.scores, estimate.intervals)
-        return f"{name} {_format_cell(cell)}"
-
-    for keys in _METRIC_LINES:
-        if items := [format_metric(key) for key in keys if estimate.scores.get(key) is not None]:
-            yield capitalize_first(", ".join(items))
-    if probabilities := estimate.probabilities:
-        yield (
-            f"Brier score {probabilities['brier_score']:.3f} "
-            f"({probabilities['reference_brier_score']:.3f} from the prevalence alone)"
-        )
-    if test := estimate.permutation:
-        yield f"Permutation test: p = {test['p_value']:.3g} ({len(test['null'])} permutations)"
+    cells = tables.build_metric_cells(estimate, result.positive_class)
+    items = [f"{name} {_format_cell(cell)}" for name, cell in cells.items()]
+    for start in range(0, len(items), _METRICS_PER_LINE):
+        yield "; ".join(items[start : start + _METRICS_PER_LINE])
 
 
 def _format_subsets(estimate: Estimate) -> Iterator[str]:
@@ -126,8 +111,6 @@ def _format_features(run: SavedRun) -> Iterator[str]:
         yield f"  {marker} {name}{support}"
     if len(selected) > MAX_LISTED_FEATURES:
         yield f"  features.csv lists the other {len(selected) - MAX_LISTED_FEATURES:,}."
-    if result.estimate and result.estimate.stability is not None:
-        yield f"Stability: {format_score(result.estimate.stability, '', 2)} (1 for equal subsets)"
 
 
 def _format_tuned_values(result: RunResult) -> list[str]:

@@ -52,6 +52,21 @@ def plot_feature_values(
     )
 
 
+def draw_values_by_class(
+    axes: Axes, values: pd.Series, labels: pd.Series, classes: Sequence[Any]
+) -> None:
+    """Draw one feature's values along x, in a row for each class, with the class's median."""
+    jitter = np.random.default_rng(0).uniform(-0.28, 0.28, len(values))
+    for row, label in enumerate(classes):
+        in_class, color = labels == label, SERIES_COLORS[row % len(SERIES_COLORS)]
+        draw_points(axes, values[in_class], row + jitter[in_class], len(values), color=color)
+    rows = np.arange(len(classes))
+    axes.vlines(values.groupby(labels).median()[list(classes)], rows - 0.4, rows + 0.4, TEXT_COLOR)
+    is_labeled = axes.get_subplotspec().is_first_col()  # type: ignore[union-attr]
+    axes.set_yticks(*(rows, truncate_labels(classes, 70)) if is_labeled else ([],))
+    axes.set_ylim(len(classes) - 0.5, -0.5)
+
+
 def plot_components(run: SavedRun, name: str, title: str, categories: pd.Series) -> Plot | None:
     """Plot the first two principal components, colored by each sample's entry in `categories`."""
     samples, fractions = run.samples, run.record.data.explained_variance

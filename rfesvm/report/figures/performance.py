@@ -1,4 +1,4 @@
-"""The figures of classes: held-out performance, and the leading features' values."""
+"""Each task's figures of held-out performance, for a nested estimate or an external cohort."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +16,6 @@ from rfesvm.report.plotting import (
     HEIGHT,
     MAX_LEGEND_ENTRIES,
     RED,
-    SERIES_COLORS,
     TEXT_COLOR,
     Plot,
     add_legend,
@@ -26,6 +25,7 @@ from rfesvm.report.plotting import (
 )
 
 _MAX_CLASSES_WITH_COUNTS, _MAX_CLASSES_WITH_FRACTIONS = 12, 3
+_MAX_SITES = 30
 _CELL_COLORS = LinearSegmentedColormap.from_list("cells", ["#f3f7fa", BLUE])
 _REFERENCE_STYLE: dict[str, Any] = {"color": GRAY, "linewidth": 0.9, "linestyle": "--"}
 
@@ -130,19 +130,59 @@ def plot_decision_curve(curves: Sequence[Any], subject: str) -> Plot:
     return Plot("decision_curve", "Decision curve", caption, draw, is_supplementary=True)
 
 
-def draw_values_by_class(
-    axes: Axes, values: pd.Series, labels: pd.Series, classes: Sequence[Any]
-) -> None:
-    """Draw one feature's values along x, in a row for each class, with the class's median."""
-    jitter = np.random.default_rng(0).uniform(-0.28, 0.28, len(values))
-    for row, label in enumerate(classes):
-        in_class, color = labels == label, SERIES_COLORS[row % len(SERIES_COLORS)]
-        draw_points(axes, values[in_class], row + jitter[in_class], len(values), color=color)
-    rows = np.arange(len(classes))
-    axes.vlines(values.groupby(labels).median()[list(classes)], rows - 0.4, rows + 0.4, TEXT_COLOR)
-    is_labeled = axes.get_subplotspec().is_first_col()  # type: ignore[union-attr]
-    axes.set_yticks(*(rows, truncate_labels(classes, 70)) if is_labeled else ([],))
-    axes.set_ylim(len(classes) - 0.5, -0.5)
+def plot_predicted_observed(predictions: pd.DataFrame, source: str, label: str) -> Plot:
+    observed, predicted = predictions["label"], predictions["prediction"]
+
+    def draw(axes: Axes) -> None:
+        limits = predictions[["label", "prediction"]].stack().agg(["min", "max"])
+        axes.plot(limits, limits, **_REFERENCE_STYLE)
+        draw_points(axes, observed, predicted, len(observed), color=BLUE)
+        (name,) = truncate_labels([label], 120)
+        axes.set(xlabel=f"Observed {name}", ylabel=f"Predicted {name}", box_aspect=1)
+
+    caption = f"From {source}. Perfect predictions lie on the diagonal."
+    return Plot("predicted_observed", "Predicted against observed", caption, draw)
+
+
+def plot_residuals(predictions: pd.DataFrame, source: str, label: str) -> Plot:
+    observed, predicted = predictions["label"], predictions["prediction"]
+
+    def draw(axes: Axes) -> None:
+        axes.axhline(0, **_REFERENCE_STYLE)
+        draw_points(axes, predicted, observed - predicted, len(observed), color=BLUE)
+        (name,) = truncate_labels([label], 200)
+        axes.set(xlabel=f"Predicted {name}", ylabel="Observed − predicted")
+
+    caption = (
+        f"From {source}. A trend means that the predictions are biased in part of their range, and "
+        "a changing spread that one prediction interval does not fit all samples."
+    )
+    return Plot("residuals", "Residuals", caption, draw)
+
+
+def plot_site_errors(scores: Performance, source: str) -> Plot | None:
+    metric = "mean_absolute_error"
+    by_error = sorted(scores.by_site.items(), key=lambda item: -item[1][metric])
+    sites = dict(by_error[:_MAX_SITES])
+    if len(sites) < 2:
+        return None
+
+    def draw(axes: Axes) -> None:
+        rows = np.arange(len(sites))
+        errors = [site[metric] for site in sites.values()]
+        intervals = [site["intervals"].get(metric, [np.nan] * 2) for site in sites.values()]
+        low, high = np.transpose(intervals)
+        axes.axvline(getattr(scores, metric), linestyle="--", color=GRAY, label="All sites")
+        axes.hlines(rows, low, high, BLUE, linewidth=1)
+        axes.plot(errors, rows, "o", color=BLUE, markersize=5)
+        axes.set_yticks(rows, truncate_labels(sites, 140))
+        axes.set(xlabel="Mean absolute error", xlim=(0, None), ylim=(len(sites) - 0.5, -0.5))
+        add_legend(axes)
+
+    caption = f"From {source}, with 95% confidence intervals."
+    if len(by_error) > len(sites):
+        caption += f" The {len(sites)} largest of {len(by_error):,} are shown."
+    return Plot("site_errors", "Errors by site", caption, draw, max(2, 0.8 + 0.19 * len(sites)))
 
 
 def _set_unit_square(axes: Axes, x_label: str, y_label: str) -> None:
