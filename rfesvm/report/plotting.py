@@ -122,10 +122,10 @@ def draw_points(
 def set_size_axis(axes: Axes, sizes: Sequence[int]) -> None:
     """Make the x axis logarithmic in the number of features, with ticks at powers of two."""
     low, high = min(sizes), max(sizes)
-    powers = [2**power for power in range(int(high).bit_length()) if 2**power >= low]
-    step = len(powers) // _MAX_SIZE_TICKS + 1
-    # The last tick is `high`, and no other may crowd it.
-    ticks = [size for size in powers[::step] if size * (high / low) ** 0.1 < high] + [high]
+    n_powers = int(high).bit_length()
+    powers = 2 ** np.arange(0, n_powers, n_powers // _MAX_SIZE_TICKS + 1)
+    gap = (high / low) ** 0.09  # so that no label crowds the first or the last
+    ticks = sorted({low, *powers[(low * gap < powers) & (powers * gap < high)].tolist(), high})
     axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
     axes.minorticks_off()

@@ -142,7 +142,7 @@ def build_size_table(record: RunResult, max_names: int = _MAX_ENTERING_NAMES) ->
         # Two sizes can use rankings of different regularization, so a feature can also leave.
         leaving = format_list((name for name in previous if name not in subset), limit=max_names)
         names = "all others" if item is estimate.by_size[-1] and previous else entering
-        cell = Cell(names, leaving and f"without {leaving}", "names")
+        cell = Cell(names or "see features.csv", leaving and f"without {leaving}", "names")
         rows.append((f"{item['size']:,}", [*_make_comparison_cells(estimate, item), cell]))
         previous = subset
     return ReportTable(["Size", *_list_comparison_headers(estimate), "Features that enter"], rows)

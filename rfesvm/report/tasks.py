@@ -175,7 +175,9 @@ class RegressionPresentation(Presentation):
     def describe_loss(self) -> str:
         return (
             f"The outcome, {self.record.label}, was standardized, and errors within ε = "
-            f"{format_parameter(self.record.selector['epsilon'])} standard deviations had no cost."
+            f"{format_parameter(self.record.selector['epsilon'])} standard deviations had no cost. "
+            "A new sample’s standardized features were clipped to the training range or to ±4, "
+            "whichever was wider."
         )
 
     def describe_effect_size(self) -> str:

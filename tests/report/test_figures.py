@@ -188,10 +188,10 @@ def test_count_candidates_large_search_keeps_trend_in_few_bins():
     [
         ([1], [1]),
         ([1, 30], [1, 2, 4, 8, 16, 30]),
-        ([3, 20_000], [4, 16, 64, 256, 1024, 4096, 20_000]),
+        ([3, 20_000], [3, 16, 64, 256, 1024, 4096, 20_000]),
     ],
 )
-def test_set_size_axis_ticks_are_powers_of_two_and_the_largest_size(sizes, expected):
+def test_set_size_axis_ticks_are_powers_of_two_and_both_limits(sizes, expected):
     figure = Plot("", "", "", lambda axes: set_size_axis(axes, sizes)).build_figure()
     assert figure.axes[0].get_xticks().tolist() == expected
 
