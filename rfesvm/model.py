@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rfesvm.calibration import Calibration, ResidualQuantiles, fit_calibration
-from rfesvm.cells import CellFormat
-from rfesvm.cells.validation import check_new_columns
+from rfesvm.cells import CellFormat, check_new_columns
 from rfesvm.core.arrays import Floats, Indices
 from rfesvm.core.kernels import Kernel
 from rfesvm.core.one_vs_one import compute_class_decisions, list_class_pairs
