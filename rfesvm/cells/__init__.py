@@ -4,7 +4,6 @@ from rfesvm.cells.categories import (
     format_cell,
     make_class_key,
     make_id_key,
-    normalize_whitespace,
     parse_categorical_column,
 )
 from rfesvm.cells.cell_format import CellFormat
@@ -25,7 +24,6 @@ __all__ = [
     "is_numeric_column",
     "make_class_key",
     "make_id_key",
-    "normalize_whitespace",
     "parse_categorical_column",
     "parse_numeric_column",
 ]

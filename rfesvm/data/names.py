@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Literal
 
-from rfesvm.formatting import format_quoted_list, quote_text, replace_control_characters  # noqa: F401
+from rfesvm.formatting import format_quoted_list, replace_control_characters
 
 IdKind = Literal["subject", "row", "index", "counter", "other"]
 
@@ -22,8 +22,6 @@ LABEL_NAMES = (
 )
 
 _LABEL_RANKS = {key: rank for rank, keys in enumerate(LABEL_NAMES) for key in keys}
-
-NOTE_NAMES = {"note", "notes", "remark", "remarks", "comment", "comments", "备注"}
 
 _SUFFIX = r"(id|idx|index|no|nr|nbr|num|number|code|names?|identifier|#|编号|号|姓名)"
 _SUBJECT = re.compile(
@@ -45,18 +43,6 @@ _COUNTER = re.compile(
 _ENDS_IN_NUMBER_SIGN = re.compile(r"(?i)([\W_](no|nr|code|key)\.?|#)$")
 _ENDS_IN_ID = re.compile(r"([\W_](?i:id)|[a-z]I[Dd])$|^(?i:id)[ _]")
 _SUBJECT_WORD = re.compile(r"subj|patient|participant|donor")
-
-DATE_WORDS = {"date", "datum", "dob", "timestamp", "datetime", "日期"}
-YEAR_WORDS = {"year", "yr", "yob", "jahr", "年份"}
-TIME_WORDS = DATE_WORDS | YEAR_WORDS | {"time", "timepoint", "month", "visit", "session", "event"}
-SITE_WORDS = {"site", "center", "centre", "hospital", "institution", "scanner", "batch", "plate"}
-CONTINUOUS_COVARIATE_WORDS = {"age", "education", "bmi", "height", "icv", "tiv", "etiv", "年龄"}
-COVARIATE_WORDS = (
-    CONTINUOUS_COVARIATE_WORDS
-    | SITE_WORDS
-    | {"sex", "gender", "male", "female", "race", "ethnicity", "handedness", "smoker", "smoking"}
-    | {"性别"}
-)
 _MAX_NAME_WORDS = 3
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rfesvm.cells import CellFormat, format_cell, make_id_key, normalize_whitespace, numeric
-from rfesvm.cells.categories import unify_spellings
+from rfesvm.cells import CellFormat, format_cell, make_id_key, numeric
+from rfesvm.cells.categories import normalize_whitespace, unify_spellings
 from rfesvm.cells.cell_format import DEFAULT_FORMAT
 from rfesvm.cells.tokens import (
     ABOVE,
@@ -160,8 +160,6 @@ class Table:
         if column not in self.word_masks or column in self.categorical:
             return False
         return numeric.has_non_numeric_cells(self.tokens[:, column], self.get_text(column))
-
-    has_stray_words = has_non_numeric_cells
 
     def get_header_name(self, column: int) -> str:
         """Return a column's name without the block that tells it from another block's column."""
