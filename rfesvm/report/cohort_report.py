@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from rfesvm.evaluation.results import Performance
 from rfesvm.evaluation.task import get_task
-from rfesvm.formatting import capitalize_first, format_count
+from rfesvm.formatting import capitalize_first, format_count, format_estimate
 from rfesvm.model import INTERVAL_COLUMNS
 from rfesvm.notes import Note
 from rfesvm.report import methods, tables
@@ -68,7 +68,12 @@ def write_cohort_report(
     if scores:
         figures += presentation.list_performance_plots(scores, scored, "the cohort’s predictions")
         context = f"On the {format_count(n_scored, 'sample')} of the external cohort"
+        if is_rescaled:
+            context += ", after rescaling"
         findings = " ".join(iter_performance_sentences(scores, positive_class, context))
+    if original_scores and original_scores.score is not None:
+        original = format_estimate(original_scores.score, original_scores.interval)
+        findings += f" Without rescaling, the {task.primary_label} was {original}."
     if shifts is not None and len(shifts := shifts.dropna()):
         figures.append(_plot_shifts(shifts))
     write_page(
@@ -87,7 +92,7 @@ def write_cohort_report(
         predicted_counts=[(predictions["prediction"] == label).sum() for label in record.classes],
         interval_rows=scores and _list_interval_rows(run, scores, original_scores, class_counts),
         metric_cells=scores and tables.build_metric_cells(scores, positive_class),
-        score_table=scores and original_scores and build_score_table(run, scores, original_scores),
+        score_table=build_score_table(run, scores, original_scores) if scores else None,
         site_table=scores and tables.build_site_table(scores, positive_class),
         subject_table=scores and tables.build_subject_table(scores, positive_class, n_scored),
         notes=notes,
@@ -170,7 +175,7 @@ def _plot_shifts(shifts: pd.DataFrame) -> Plot:
 def _describe_methods(
     run: SavedRun, scores: Performance | None, notes: Sequence[str], is_rescaled: bool
 ) -> methods.Methods:
-    changes = [note.redacted for note in notes if isinstance(note, Note) and note.kind == "method"]
+    changes = [note for note in notes if isinstance(note, Note) and note.kind == "method"]
     application = "were then applied" if is_rescaled else "were applied"
     sections = methods.list_training_sections(run, "training data")
     sections["External validation"] = [

@@ -1,7 +1,9 @@
-"""Declare a setting as a dataclass field, and validate a dataclass of settings."""
+"""Declare a setting as a dataclass field with a constraint, and validate such dataclasses."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from math import isfinite
+from numbers import Integral, Real
 from typing import Any, Literal
 
 from rfesvm.errors import InputError
@@ -59,3 +61,31 @@ def validate_settings(section: Any) -> None:
     """Raise `InputError` for the first field of `section` that violates its constraint."""
     for name, declaration in get_declarations(section).items():
         declaration.constraint.validate(name, getattr(section, name))
+
+
+def is_number(value: Any) -> bool:
+    """Whether `value` is a finite real number other than a bool."""
+    return isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
+
+
+def is_integer(value: Any) -> bool:
+    """Whether `value` is an integer other than a bool."""
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def require_integer(minimum: int) -> Constraint:
+    """Accept an integer of at least `minimum`."""
+    return Constraint(lambda value: is_integer(value) and value >= minimum, f"an int >= {minimum}")
+
+
+def require_choice(*choices: str) -> Constraint:
+    """Accept one of the strings `choices`."""
+    description = choices[0] if len(choices) == 1 else f"one of {', '.join(choices)}"
+    return Constraint(lambda value: isinstance(value, str) and value in choices, description)
+
+
+NONE = Constraint(lambda value: value is None, "None")
+BOOLEAN = Constraint(lambda value: isinstance(value, bool), "true or false")
+NUMBER = Constraint(is_number, "a finite number")
+POSITIVE_NUMBER = Constraint(lambda value: is_number(value) and value > 0, "a finite number > 0")
+TEXT = Constraint(lambda value: isinstance(value, str) and value != "", "a non-empty string")

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from rfesvm.settings.constraints import BOOLEAN, NONE, TEXT, require_choice
-from rfesvm.settings.declaration import declare_setting
+from rfesvm.settings.declaration import BOOLEAN, NONE, TEXT, declare_setting, require_choice
 
 
 @dataclass(frozen=True)

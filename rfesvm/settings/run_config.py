@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from rfesvm.settings.constraints import is_number
 from rfesvm.settings.data import DataSettings
+from rfesvm.settings.declaration import is_number
 from rfesvm.settings.evaluation import EvaluationSettings
 from rfesvm.settings.execution import ExecutionSettings, TrackingSettings
 from rfesvm.settings.keys import flatten_settings, nest_settings

@@ -42,7 +42,7 @@ class CommandParser(ArgumentParser):
         """Parse the arguments that follow the subcommand's name."""
         sections: dict[str, dict[str, Any]] = {item.section: {} for item in self._settings}
         remaining = []
-        for argument in self._join_setting_options(arguments):
+        for argument in arguments:
             key, typed = split_assignment(argument) or ("", "")
             if setting := self._find_setting(key):
                 _store_value(sections[setting.section], setting, key, typed)
@@ -70,16 +70,6 @@ class CommandParser(ArgumentParser):
             if key.startswith(prefix) if prefix else key == setting.key:
                 return setting
         return None
-
-    def _join_setting_options(self, arguments: Sequence[str]) -> Iterable[str]:
-        """Rewrite a declared setting's `--KEY VALUE` and `--KEY=VALUE` as `KEY=VALUE`."""
-        iterator = iter(arguments)
-        for argument in iterator:
-            option = argument.removeprefix("--")
-            if option == argument or not self._find_setting(option.partition("=")[0]):
-                yield argument
-            else:
-                yield option if "=" in option else f"{option}={next(iterator, '')}"
 
 
 def format_settings_help(settings: Iterable[Setting]) -> str:

@@ -61,7 +61,7 @@ class RunInputs:
 
     def __init__(self, config: RunConfig) -> None:
         config.validate_values()
-        self.dataset = data = load_dataset(**vars(config.data), task=config.search.task)
+        self.dataset = data = load_dataset(**vars(config.data) | {"task": config.search.task})
         self._second_class = _find_second_class(data.y)
         search = config.search.resolve_task(data.task)
         if search.positive == SECOND_CLASS:
@@ -74,8 +74,7 @@ class RunInputs:
             keep=data.keep or None,
             confounds=data.confounds or None,
         )
-        self._on_progress: Callable[[float], None] = lambda fraction: None
-        self._rounds = self._start_search(replay=())
+        self.start_search().close()  # This validates the search's settings against the data.
         self.cross_validation = None
         if config.evaluation is not None:
             self.cross_validation = NestedCrossValidation(
@@ -94,24 +93,13 @@ class RunInputs:
         """Return the identity of this run, or of the sweep that it is the first job of."""
         return RunIdentity(self.dataset.digest, self.config.to_dict(), sweeps, self._second_class)
 
-    def iter_rounds(
-        self, replay: Sequence[np.ndarray], on_progress: Callable[[float], None]
+    def start_search(
+        self, replay: Sequence[np.ndarray] = (), on_progress: Callable[[float], None] | None = None
     ) -> Generator[Round, None, None]:
         """Return the search's rounds. The first ones take their scores from `replay`."""
-        self._on_progress = on_progress
-        if replay:
-            self._rounds = self._start_search(replay)  # This frees the unused search's arrays.
-        return self._rounds
-
-    def _start_search(self, replay: Sequence[np.ndarray]) -> Generator[Round, None, None]:
         data = self.dataset
         return self.selector.iter_fit(
-            data.X,
-            data.y,
-            data.groups,
-            replay,
-            lambda fraction: self._on_progress(fraction),
-            sites=data.sites,
+            data.X, data.y, data.groups, replay, on_progress, sites=data.sites
         )
 
 
@@ -215,7 +203,8 @@ class Run:
             is_timed = n_reports > _N_START_UP_REPORTS
             (progress.report_progress if is_timed else progress.reset_rate)(description, fraction)
 
-        with closing(self._inputs.iter_rounds(tuple(checkpoint.rounds), report_fraction)) as rounds:
+        rounds = self._inputs.start_search(tuple(checkpoint.rounds), report_fraction)
+        with closing(rounds):
             for round in rounds:
                 if round.replayed:
                     progress.reset_rate(description, completed)

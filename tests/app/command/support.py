@@ -31,6 +31,14 @@ def write_table(path, names="abcde", row_count=24, classes=("healthy", "ill"), l
     return table
 
 
+def write_regression_table(path):
+    """Write 60 rows whose continuous label is linear in the first two columns."""
+    table = write_table(path, row_count=60)
+    table["label"] = (40 + 3 * table["a"] - 2 * table["b"] + table.pop("e")).round(3)
+    table.to_csv(path, index=False)
+    return table
+
+
 def read_result(directory):
     return json.loads(Path(directory, "result.json").read_bytes())
 

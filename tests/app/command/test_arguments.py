@@ -15,7 +15,7 @@ from rfesvm.app.config.text import parse_mapping, quote_value, split_commas
 from rfesvm.errors import InputError
 from rfesvm.settings.declaration import Constraint, Declaration
 from rfesvm.settings.evaluation import BASELINE_NAMES
-from rfesvm.settings.keys import flatten_settings, is_result_neutral, nest_settings
+from rfesvm.settings.keys import flatten_settings, nest_settings
 from rfesvm.settings.run_config import RunConfig
 from rfesvm.settings.schema import SETTINGS
 
@@ -112,6 +112,24 @@ def test_sweep_over_lists_and_text_gives_each_combination():
     ]
 
 
+def test_class_map_and_join_survive_hydra_and_the_stored_config(resolve_settings):
+    typed = resolve_settings("data.class_map={True:0,是:${x}}", "data.join=[a (1).csv,'b,c.tsv']")
+    assert typed["data"]["class_map"] == {"True": "0", "是": "${x}"}
+    assert typed["data"]["join"] == ["a (1).csv", "b,c.tsv"]
+    Path("nested.yaml").write_text(yaml.safe_dump(typed))
+    assert resolve_settings("experiment=nested.yaml") == typed
+    Path("dotted.yaml").write_text("data.class_map: {1: ill, 0: well}")
+    for arguments, expected in (
+        ([], {"1": "ill", "0": "well"}),
+        (["data.class_map={a:b}"], {"a": "b"}),
+    ):
+        assert (
+            resolve_settings("experiment=dotted.yaml", *arguments)["data"]["class_map"] == expected
+        )
+    configs = expand_sweep("data.class_map={1:a,2:b},{1:a,2:a}")
+    assert [config.data.class_map["2"] for config in configs] == ["b", "a"]
+
+
 def test_sweep_over_gamma_runs_linear_kernel_once():
     configs = expand_sweep("kernel=linear,rbf", "kernel.gamma=0.1,1")
     assert [config.to_dict()["kernel"] for config in configs] == [
@@ -183,11 +201,6 @@ def test_declared_setting_reaches_help_cfg_and_validation(run_command, monkeypat
     assert run_command("--cfg", "odd=2").stderr == "rfesvm: odd must be odd; got 2.\n"
 
 
-def test_result_neutral_declarations_match_the_key_list():
-    keys = [key for key, setting in SETTINGS.items() if not setting.declaration.affects_result]
-    assert all(map(is_result_neutral, keys))
-
-
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
@@ -213,8 +226,7 @@ def test_subcommand_parser_takes_keys_among_positionals():
     arguments = [
         "a",
         "port=80",
-        "--data.label",
-        "3",
+        "data.label=3",
         "b",
         "data.exclude=x,y",
         "data.transpose=true",

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -9,13 +10,16 @@ from distributed import get_client
 
 from rfesvm.app.execution.checkpoint import CheckpointLog
 from rfesvm.app.execution.cluster import open_cluster
-from tests.app.command.support import MINIMAL_WORK, write_table
+from tests.app.command.support import MINIMAL_WORK, write_regression_table, write_table
 
 
 def test_local_cluster_with_killed_worker_matches_one_process(run_untracked, monkeypatch):
     write_table("data.csv", [f"f{index}" for index in range(8)], row_count=40)
     arguments = [*MINIMAL_WORK, "evaluation.folds=4", "evaluation.permutations=8"]
     expected, _ = run_untracked(*arguments, output_directory="expected")
+    write_regression_table("outcome.csv")
+    regression = partial(run_untracked, "evaluation.folds=3", path="outcome.csv")
+    expected_regression, _ = regression(output_directory="expected-regression")
 
     add_outcome, killed_pids = CheckpointLog.add_outcome, []
 
@@ -34,7 +38,11 @@ def test_local_cluster_with_killed_worker_matches_one_process(run_untracked, mon
         client = get_client()
         result, _ = run_untracked(*arguments, f"cluster={client.scheduler.address}")
         assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) >= 12
+        regression_result, _ = regression(
+            f"cluster={client.scheduler.address}", output_directory="regression"
+        )
 
     assert killed_pids
+    assert regression_result["estimate"] == expected_regression["estimate"]
     assert result["estimate"] == expected["estimate"]
     assert Path("run/candidates.csv").read_bytes() == Path("expected/candidates.csv").read_bytes()

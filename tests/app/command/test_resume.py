@@ -21,6 +21,7 @@ from tests.app.command.support import (
     read_tree,
     start_process,
     wait_until,
+    write_regression_table,
     write_table,
 )
 
@@ -70,8 +71,17 @@ def test_repeatedly_stopped_run_equals_uninterrupted(stop_after, run_untracked, 
     assert_equal_runs("run", "expected")
 
 
+def test_stopped_regression_equals_uninterrupted(stop_after, run_untracked):
+    write_regression_table("data.csv")
+    arguments = ["evaluation.folds=3", "evaluation.baselines=ridge"]
+    statuses = (stop_after(3, "tracking=none", *arguments).status for _ in range(30))
+    assert next(index for index, status in enumerate(statuses, 1) if status == 0) >= 3
+    assert "r2" in run_untracked(*arguments, output_directory="expected")[0]["estimate"]
+    assert_equal_runs("run", "expected")
+
+
 def test_resume_does_not_rescore_finished_work(stop_after, run_untracked, monkeypatch):
-    stop_after(5 + 3 + 3, "tracking=none", *WITH_PERMUTATIONS)
+    stop_after(5 + 3 + 2 + 3, "tracking=none", *WITH_PERMUTATIONS)
     monkeypatch.delattr(CandidateScorer, "score_candidates")
     result, _ = run_untracked(*WITH_PERMUTATIONS)
     assert len(result["estimate"]["permutation"]["null"]) == 3

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from rfesvm import RFESVM, nested_estimate
+from rfesvm import RFESVM, RFESVR, nested_estimate
 from rfesvm.app.cli.main import main
 from rfesvm.core.folds import KFold
 from tests.app.command.support import (
@@ -17,6 +17,7 @@ from tests.app.command.support import (
     get_mlflow_runs,
     read_result,
     read_tree,
+    write_regression_table,
     write_table,
 )
 
@@ -84,6 +85,16 @@ def test_command_equals_python(run_untracked, arguments, selector_options, outer
     assert f"Sensitivity for {selector.positive_} " in stdout
     assert ("Permutation test" in stdout) == ("permutations" in outer_options)
     assert (", gamma = " in stdout) == ("gamma" in selector_options)
+
+
+@pytest.mark.parametrize("arguments", [[], ["task=regression", "epsilon=0.3"]])
+def test_continuous_label_equals_python_regression(run_untracked, arguments):
+    X = write_regression_table("data.csv")
+    result, stdout = run_untracked(*arguments, "evaluation.folds=3", "evaluation.baselines=[]")
+    y, selector = X.pop("label"), RFESVR(epsilon=0.3 if arguments else 0.1)
+    assert result["estimate"] == nested_estimate(selector, X, y, folds=3, baselines=[]).to_dict()
+    assert (result["settings"]["task"], result["settings"]["scoring"]) == ("regression", "r2")
+    assert f"{result['estimate']['r2']:.3f}" in stdout
 
 
 def test_summary_without_estimate_gives_notes_and_no_accuracy(run_untracked):
@@ -176,8 +187,8 @@ def test_summary_gives_subjects_sites_and_baselines(run_untracked):
     for site in ("north", "south"):
         assert f"{estimate['by_site'][site]['balanced_accuracy']:.3f} ({site})" in stdout
     lasso = estimate["baselines"]["lasso"]
-    (line,) = [line for line in stdout.splitlines() if line.startswith("lasso")]
-    for text in (f"{lasso['interval'][0]:.3f}", f"{lasso['difference']:+.3f}"):
-        assert text in line
-    assert line.split()[-2:] == [f"{lasso['size']:.0f}", f"{lasso['overlap']:.0%}"]
+    (line,) = [line for line in stdout.replace("−", "-").splitlines() if line.startswith("lasso")]
+    assert f"{lasso['interval'][0]:.3f}" in line
+    assert f"{lasso['difference']:+.3f}" in line
+    assert f"{lasso['size']:.0f} ({lasso['overlap']:.0%}" in line
     assert f"Brier score {estimate['probabilities']['brier_score']:.3f}" in stdout
