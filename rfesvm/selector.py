@@ -150,6 +150,7 @@ class BaseRFE(SelectorMixin, BaseEstimator):
         outer_fold : bool, default=False
             If True, the same subset is selected, but rounds that decide nothing have the score
             NaN, `held_out_` is None, and the data is retained for `fit_models_by_size`.
+            `groups` must already join any duplicate rows.
 
         Returns
         -------
@@ -162,9 +163,8 @@ class BaseRFE(SelectorMixin, BaseEstimator):
         self.__dict__.pop("model_", None)
         data = self._validate_training_data(X, y, groups, sites)
         seed = draw_seed(self.random_state)
-        procedure = SelectionProcedure(settings.resolve_task(self.task), data, seed)
-        rounds = procedure.iter_rounds(replay, on_progress, outer_fold)
-        return self._iter_and_store(procedure, rounds, outer_fold)
+        procedure = SelectionProcedure(settings.resolve_task(self.task), data, seed, outer_fold)
+        return self._iter_and_store(procedure, procedure.iter_rounds(replay, on_progress))
 
     def fit_models_by_size(self) -> dict[int, Model]:
         """Fit a model on each of `subsets_by_size_`, after ``iter_fit(outer_fold=True)``.
@@ -291,7 +291,7 @@ class BaseRFE(SelectorMixin, BaseEstimator):
         """Return `target` with the parameters that concern the labels."""
 
     def _iter_and_store(
-        self, procedure: SelectionProcedure, rounds: Iterable[Round], outer_fold: bool
+        self, procedure: SelectionProcedure, rounds: Iterable[Round]
     ) -> Generator[Round, None, None]:
         yield from rounds
         chosen, preprocessed = procedure.chosen, procedure.preprocessed
@@ -302,14 +302,14 @@ class BaseRFE(SelectorMixin, BaseEstimator):
         self.history_ = build_history_table(self.rounds_, self.feature_labels_.tolist())
         self.subsets_by_size_ = {
             size: np.sort(preprocessed.table_indices[features])
-            for size, (features, _) in procedure.list_subsets_by_size().items()
+            for size, (features, _) in procedure.subsets_by_size.items()
         }
-        self.held_out_ = None if outer_fold else procedure.tabulate_held_out()
+        self.held_out_ = None if procedure.is_outer_fold else procedure.tabulate_held_out()
         self.C_, self.gamma_, self.full_model_ = procedure.C, procedure.gamma, procedure.full_model
         self.constant_features_ = preprocessed.constant_features
         self.notes_ = procedure.list_notes()
         self.description_ = procedure.describe_search(getattr(self, "positive_", None))
-        self._procedure = procedure if outer_fold else None
+        self._procedure = procedure if procedure.is_outer_fold else None
         self.model_, self._lazy_calibration = procedure.build_final_model()
 
 

@@ -6,14 +6,19 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars
+import pyarrow
 import pytest
+from sklearn import config_context
 from sklearn.feature_selection import f_classif
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from rfesvm import RFESVM, InputError
+from rfesvm.selector import RFESVR
 from tests.classic import make_classic_selector
 from tests.synthetic import make_classification_data
 
@@ -254,3 +259,44 @@ def test_fit_neither_modifies_nor_retains_input_array():
     shared[:] = 0
     expected = make_classic_selector().fit(X, y).predict_proba(X)
     np.testing.assert_array_equal(selector.predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("make_frame", [pyarrow.table, polars.DataFrame])
+def test_fit_other_data_frames_match_columns_by_name(make_frame):
+    X, y = make_classification_data(30, 4, shift=3)
+    columns = dict(zip("abcd", X.T, strict=True)) | {"color": ["red", "blue", "red"] * 10}
+    expected = RFESVM(keep=["color"], size=3).fit(pd.DataFrame(columns), y)
+    actual = RFESVM(keep=["color"], size=3).fit(make_frame(columns), y)
+    pd.testing.assert_frame_equal(actual.history_, expected.history_)
+    assert np.array_equal(
+        actual.predict(make_frame(columns)), expected.predict(pd.DataFrame(columns))
+    )
+    assert np.shape(actual.transform(make_frame(columns))) == (30, 3)
+    reversed_frame = make_frame(dict(reversed(columns.items())))
+    assert np.array_equal(
+        actual.model_.predict(reversed_frame), actual.predict(make_frame(columns))
+    )
+    for method in (actual.predict, actual.transform):
+        with pytest.raises(ValueError, match="same order"):
+            method(reversed_frame)
+
+
+@pytest.mark.parametrize("selector_class", [RFESVM, RFESVR])
+def test_metadata_routing_delivers_groups_and_sites(selector_class):
+    X, y = make_classification_data(60, 4, shift=4)
+    metadata = {"groups": np.arange(60) // 2, "sites": np.arange(60) % 3}
+    X += 20 * metadata["sites"][:, None]
+    pipeline = make_pipeline(FunctionTransformer(), selector_class(harmonization="combat"))
+    grid = {f"{selector_class.__name__.lower()}__size": [1, 2]}
+    with config_context(enable_metadata_routing=True):
+        search = GridSearchCV(pipeline, grid, cv=GroupKFold(3), error_score="raise")
+        search.fit(X, y, **metadata)
+    assert search.best_score_ > 0.5
+    assert "leave-one-group-out" in search.best_estimator_[-1].description_.cross_validation
+
+
+@pytest.mark.parametrize(("n_samples", "expected"), [(1000, "leave-one-out"), (1001, "5-fold")])
+def test_cv_auto_switches_to_kfold_above_1000_samples(n_samples, expected):
+    selector = make_classic_selector().fit(*make_classification_data(n_samples, 2, shift=4))
+    assert expected in selector.description_.cross_validation
+    assert expected in " ".join(selector.description_.sentences)

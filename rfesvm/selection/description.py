@@ -67,8 +67,8 @@ class SizeCurve:
         """Return one sentence on what chose the size."""
         size = format_count(self.chosen_size, "feature")
         return {
-            "score": f"This curve chose {size}: more gain too little, and fewer score lower.",
-            "prior": f"This curve is too uncertain to choose a size by itself, so the preference "
-            f"for a moderate size decided for {size}.",
+            "score": f"This curve chose {size}, at a small cost for each doubling of the size.",
+            "prior": "This curve alone would choose fewer features, but it is uncertain, and a "
+            f"prior against short lists raised the size to {size}.",
             None: f"This curve and a prior on the size chose {size}.",
         }[self.chosen_by]

@@ -42,33 +42,26 @@ class InnerCrossValidation:
         folds = make_folds(KFold(N_INNER_FOLDS), X, data.target, data.groups, seed)
         self.test_sets = [test for test, _ in folds]
 
-    def iter_rounds(
-        self, grid: Sequence[Hyperparameters], sizes: Indices, *, ranks_all_rows: bool
-    ) -> Iterator[Round]:
+    def iter_rounds(self, grid: Sequence[Hyperparameters], sizes: Indices) -> Iterator[Round]:
         """Predict each held-out row from the top features at the ascending `sizes`; set `result`.
 
-        With `ranks_all_rows`, the ranking on the whole training set is aggregated too. Only a
-        strategy that scores subsets has rounds, which are yielded so that a resume can replay them.
+        Only a strategy that scores subsets has rounds. They are yielded for a resume to replay.
         """
         n_features = self._context.constraints.n_features
         log_ranks = np.log(np.arange(n_features, 0, -1))
-        log_rank_sums, decisions = np.zeros((len(grid), n_features)), []
-        no_rows = np.empty(0, dtype=np.intp)
-        for test in [*self.test_sets, no_rows] if ranks_all_rows else self.test_sets:
-            test_columns, fold_decisions = self._preprocessed.columns.take(test, axis=1), []
+        log_rank_sums = np.zeros((len(grid), n_features))
+        n_samples, n_outputs = len(self._data.target.y), self._data.target.n_outputs
+        decisions = np.empty((len(grid), len(sizes), n_samples, n_outputs))
+        for test in self.test_sets:
+            test_columns = self._preprocessed.columns.take(test, axis=1)
             for index, search in self._iter_searches(test, grid, sizes):
                 ranking = yield from self._rank_features(search)
                 log_rank_sums[index, ranking] += log_ranks
-                if len(test):
-                    fold_decisions.append(search.predict_top_features(ranking, test_columns))
+                decisions[index][:, test] = search.predict_top_features(ranking, test_columns)
                 del search  # Free this fold's arrays before the next fold's are allocated.
-            if len(test):
-                decisions.append(np.array(fold_decisions))
-        row_order = np.concatenate(self.test_sets).argsort()
         # Sums of equal logarithms must tie, whatever the order of addition.
         rankings = np.argsort(-log_rank_sums.round(9), axis=1, kind="stable")
-        pooled = np.concatenate(decisions, axis=2).take(row_order, axis=2)
-        self.result = InnerResult(sizes, pooled, rankings)
+        self.result = InnerResult(sizes, decisions, rankings)
 
     def _rank_features(self, search: Search) -> Generator[Round, None, Indices]:
         constraints, table_indices = search.context.constraints, self._preprocessed.table_indices
@@ -86,7 +79,7 @@ class InnerCrossValidation:
     ) -> "Iterator[tuple[int, _InnerSearch]]":
         context, constraints = self._context, self._context.constraints
         train = np.delete(np.arange(len(self._data.target.y)), test)
-        data = self._preprocessed.take_rows(train) if len(test) else self._preprocessed
+        data = self._preprocessed.take_rows(train)
         weights = compute_sample_weights(self._settings.class_weight, data.target)
         folds = NO_FOLDS if context.strategy.uses_ranking else self._make_search_folds(train)
         scorer = Scorer(context.scorer.metric, data.target.take_rows(folds.held))
@@ -183,6 +176,6 @@ class LazyCalibration:
         context = SearchContext(backend, scorer, HybridElimination(), self.constraints)
         inner_cv = InnerCrossValidation(settings, data, preprocessed, context, self.seed)
         sizes = np.array([self.constraints.max_size])
-        list(inner_cv.iter_rounds([self.hyperparameters], sizes, ranks_all_rows=False))
+        list(inner_cv.iter_rounds([self.hyperparameters], sizes))
         decisions = inner_cv.result.decisions[0, 0]
         return calibrate_model(self.model, decisions, data, settings.class_weight)

@@ -1,17 +1,15 @@
 """The methods text of a search, from a record of what ran."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rfesvm.core.folds import Folds, KFold
-from rfesvm.formatting import format_count
-from rfesvm.metrics.callables import resolve_metric
+from rfesvm.formatting import format_count, format_list
 from rfesvm.selection.description import SearchDescription, SizeCurve
 from rfesvm.selection.size_rule import Hyperparameters, build_parameter_grid
 from rfesvm.selection.strategy import SearchSummary, Strategy, load_strategy
-from rfesvm.settings.constraints import is_integer
+from rfesvm.settings.declaration import is_integer
 from rfesvm.settings.search import SearchSettings, convert_to_list, is_keyword
 
 
@@ -32,16 +30,12 @@ def describe_search(
     initial_size: int,
     final_size: int,
     keep: list[str],
-    positive_class: Any = None,
-    metric: str = "",
+    metric: str,
     cross_validation: str,
     inner: InnerSummary | None = None,
 ) -> SearchDescription:
-    """Describe a search. The sizes are those of its first and its last round."""
+    """Describe a search. The sizes are those of `SearchSummary`."""
     strategy = load_strategy(settings)
-    metric = metric or resolve_metric(settings.scoring, "classification").format_name(
-        positive_class
-    )
     summary = SearchSummary(
         initial_size,
         final_size,
@@ -50,11 +44,11 @@ def describe_search(
         ties=settings.ties,
         weight_criterion=_describe_weights(settings, inner.hyperparameters if inner else None),
     )
-    sentences = list(_describe_inner_cv(settings, inner, strategy)) if inner else []
+    sentences = _describe_inner_cv(settings, inner, strategy) if inner else []
     sentences.append(
         strategy.describe_search(summary)
         if final_size != initial_size
-        else "The full set was the only subset allowed, so no feature was removed."
+        else "All features were retained."
     )
     if not inner and len(grid := build_parameter_grid(settings)) > 1:
         options = "; ".join(_describe_hyperparameters(settings, item) for item in grid)
@@ -64,11 +58,12 @@ def describe_search(
         )
     if keep:
         sentences.append(f"Every subset contained {', '.join(keep)}.")
-    sentences += [
+    sentences.append(
         f"A subset’s score was the {metric} of its pooled held-out predictions under "
-        f"{cross_validation}.",
-        f"The final SVM was fitted on all samples to {_describe_size_rule(settings.size)}.",
-    ]
+        f"{cross_validation}."
+    )
+    if not is_keyword(settings.size, "cv"):
+        sentences.append(f"The final SVM used {_describe_size_rule(settings.size)}.")
     name = settings.strategy if isinstance(settings.strategy, str) else type(strategy).__name__
     inner_facts = (inner.n_folds, inner.curve.metric) if inner else ()
     return SearchDescription(name, metric, cross_validation, sentences, *inner_facts)
@@ -87,56 +82,45 @@ def describe_cross_validation(cv: Any, folds: Folds, *, is_grouped: bool) -> str
 
 def _describe_inner_cv(
     settings: SearchSettings, inner: InnerSummary, strategy: Strategy
-) -> Iterator[str]:
-    grid, sizes = build_parameter_grid(settings), inner.curve.sizes
-    chooses_size = is_keyword(settings.size, "cv")
-    tuned = ["the number of features"] * chooses_size + ["the regularization"] * (len(grid) > 1)
-    eliminates_by_weight = strategy.uses_ranking or not chooses_size
+) -> list[str]:
+    grid, curve = build_parameter_grid(settings), inner.curve
+    chooses_size, choices = is_keyword(settings.size, "cv"), []
+    if chooses_size:
+        size = format_count(curve.chosen_size, "feature")
+        choices.append(f"{size} (from {curve.sizes[0]:,} to {curve.sizes[-1]:,})")
+    if len(grid) > 1:
+        chosen = _describe_hyperparameters(settings, inner.hyperparameters)
+        costs = dict.fromkeys(f"{item.regularization.C:g}" for item in grid)
+        choices.append(f"{chosen} (from {format_list(costs)})" if len(costs) > 1 else chosen)
+    weights = _describe_weights(settings, inner.hyperparameters)
     repeated = (
-        "recursive feature elimination [@rfe]"
-        if eliminates_by_weight
+        f"recursive elimination [@rfe] of the features {weights}"
+        if strategy.uses_ranking or not chooses_size
         else "the search described next"
     )
-    size_range = f"{sizes[0]:,} to " * (len(sizes) > 1) + format_count(sizes[-1], "feature")
-    yield (
-        f"Stratified {inner.n_folds}-fold inner cross-validation chose {' and '.join(tuned)}. "
-        f"Each inner training set ranked the features by {repeated}, and SVMs on the top "
-        f"{size_range} predicted the held-out samples."
-    )
-    if len(grid) > 1 or eliminates_by_weight:
-        options = [
-            f"{_describe_hyperparameters(settings, item)}"
-            + f", removing the features {_describe_weights(settings, item)}" * eliminates_by_weight
-            for item in grid
-        ]
-        yield f"The SVMs had {'; or '.join(options)}."
-    outcome = [format_count(inner.curve.chosen_size, "feature")] * chooses_size
-    outcome += [_describe_hyperparameters(settings, inner.hyperparameters)] * (len(grid) > 1)
-    criterion = f"the {inner.curve.metric} of those predictions"
-    if len(sizes) > 1:
-        criterion += ", smoothed over the logarithm of the size"
-    yield (
-        f"The criterion was {criterion}, plus a prior term that decays with the sample size. "
-        f"It chose {' and '.join(outcome)}."
-    )
+    sentences = [
+        f"Stratified {inner.n_folds}-fold inner cross-validation of {repeated} chose "
+        f"{' and '.join(choices)}, by the smoothed {curve.metric} with penalties on the size and "
+        "on weak regularization."
+    ]
     if inner.has_duplicates:
-        yield "Duplicate and near-duplicate rows were treated as groups, which no split divided."
+        sentences.append("Duplicate and near-duplicate rows were never split between folds.")
     if inner.is_ranked:
-        yield (
-            "The rankings on the inner training sets and on all samples were aggregated by their "
-            "mean log rank."
-        )
+        sentences.append("Features were ranked by their mean log rank in those eliminations.")
+    return sentences
 
 
 def _describe_hyperparameters(settings: SearchSettings, item: Hyperparameters) -> str:
-    text = f"C = {item.regularization.C:g}{' / (number of features)' * item.divides_C_by_size}"
+    text = f"C = {item.regularization.C:g}"
+    if item.divides_C_by_size:
+        text += " / size"
     if settings.kernel != "linear" and len(convert_to_list(settings.gamma)) > 1:
         text += f" with gamma = {item.kernel.gamma or 'auto'}"
     return text
 
 
 def _describe_weights(settings: SearchSettings, item: Hyperparameters | None) -> str:
-    factor = " times ANOVA F" if item and item.regularization.uses_f_score else ""
+    factor = " times F statistic" if item and item.regularization.uses_f_score else ""
     if settings.kernel == "linear":
         return f"of smallest squared weight{factor}"
     return f"with the smallest first-order effect on the weight vector’s squared norm{factor}"
@@ -145,7 +129,6 @@ def _describe_weights(settings: SearchSettings, item: Hyperparameters | None) ->
 def _describe_size_rule(size: Any) -> str:
     if isinstance(size, str):
         return {
-            "cv": "the subset of the chosen size on the search’s path",
             "best": "the best subset on the search’s path (the smallest among equals)",
             "one_se": "the smallest subset on the search’s path within one bootstrap standard "
             "error of the best",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,20 @@ from rfesvm.selection.size_rule import (
     list_candidate_sizes,
 )
 from rfesvm.selection.strategies.hybrid import HybridElimination
-from rfesvm.selection.strategy import SearchConstraints, follows_ranking, load_strategy
+from rfesvm.selection.strategy import (
+    SearchConstraints,
+    choose_best_change,
+    follows_ranking,
+    load_strategy,
+)
 from rfesvm.selection.training_data import PreprocessedData, TrainingData
 from rfesvm.settings.search import MAX_LOO_SAMPLES, SearchSettings, is_keyword
 
 # The margins are 2 apart, and holding out one row can move the intercept from one to the other.
 # Features that change the decision value by less than this cannot outweigh that.
 MIN_DECISION_RANGE = 0.5
+# Beyond this size, `subsets_by_size` omits the hybrid's backward round, which swaps one feature.
+MAX_PANEL_SIZE = 8
 
 
 class SelectionProcedure:
@@ -45,11 +53,13 @@ class SelectionProcedure:
     The other methods read the finished search.
     """
 
-    def __init__(self, settings: SearchSettings, data: TrainingData, seed: int) -> None:
+    def __init__(
+        self, settings: SearchSettings, data: TrainingData, seed: int, is_outer_fold: bool
+    ) -> None:
         n_samples = len(data.target.y)
         if is_keyword(settings.cv, "auto"):
             settings = replace(settings, cv="loo" if n_samples <= MAX_LOO_SAMPLES else KFold())
-        self._settings, self._seed = settings, seed
+        self._settings, self._seed, self.is_outer_fold = settings, seed, is_outer_fold
         self._strategy = load_strategy(settings)
         self._backend = load_backend(settings.backend, settings.backend_options, data.target.task)
         self._grid = build_parameter_grid(settings)
@@ -59,7 +69,8 @@ class SelectionProcedure:
         self._weights = validation.compute_sample_weights(settings.class_weight, data.target)
         self._chooses_size = is_keyword(settings.size, "cv")
         self._follows_ranking = follows_ranking(settings, self._strategy)
-        self._data = data.group_duplicate_rows() if settings.uses_inner_cv else data
+        finds_duplicates = settings.uses_inner_cv and not is_outer_fold
+        self._data = data.group_duplicate_rows() if finds_duplicates else data
         self._has_duplicates = self._data is not data
         # A user's splitter cannot know of the groups that duplicate rows form.
         groups = self._data.groups if isinstance(settings.cv, str | int | KFold) else data.groups
@@ -75,9 +86,8 @@ class SelectionProcedure:
         self,
         replay: Iterable[Floats],
         on_progress: Callable[[float], None] | None,
-        is_outer_fold: bool,
     ) -> Generator[Round, None, None]:
-        """Yield the rounds. With `is_outer_fold`, those that decide nothing are not scored."""
+        """Yield the rounds. In an outer fold, those that decide nothing are not scored."""
         grid, constraints = self._grid, self._constraints
         is_refit = isinstance(self._backend, RefitBackend) or not grid[0].kernel.is_convex
         progress = Progress(on_progress, len(self._folds) if is_refit else 1)
@@ -92,10 +102,13 @@ class SelectionProcedure:
             constraints = self._constrain_search(
                 choice.curve.chosen_size, choice.result.rankings[index]
             )
+        # An outer fold reads the smaller subsets from the ranking, if there is one.
+        completes_path = not (self.is_outer_fold and self._follows_ranking)
+        constraints = replace(constraints, completes_path=completes_path)
         progress.set_remaining(len(grid) * self._plan_search(constraints))
         # With several searches, the scores of the full set choose the C of `full_model`.
-        skips_scores = is_outer_fold and len(grid) == 1 and not self._strategy.uses_subset_scores
-        context = replace(context, constraints=constraints, scores_all_rounds=not skips_scores)
+        needs_scores = len(grid) > 1 or self._strategy.uses_subset_scores or not self.is_outer_fold
+        context = replace(context, constraints=constraints, scores_all_rounds=needs_scores)
         searches = [Search(self._build_fitter(item), item, context) for item in grid]
         self._search = search = yield from _run_searches(searches)
         self.rounds, self.chosen = search.rounds, self._choose_round(search)
@@ -120,32 +133,19 @@ class SelectionProcedure:
             model, settings, data, hyperparameters, constraints, self._seed
         )
 
-    def list_subsets_by_size(self) -> dict[int, tuple[Indices, Hyperparameters]]:
-        """Return what `size` would select for 1, 2, 4, ... features beside the kept, and all."""
-        constraints, search, choice = self._constraints, self._search, self._choice
-        n_kept, n_features = len(constraints.kept), constraints.n_features
+    @cached_property
+    def subsets_by_size(self) -> dict[int, tuple[Indices, Hyperparameters]]:
+        """What `size` would select for 1, 2, 4, ... features beside the kept ones, and for all."""
+        n_kept, n_features = len(self._constraints.kept), self._constraints.n_features
         sizes = n_kept + 2 ** np.arange((n_features - n_kept).bit_length())
-        path_ranking, subsets = None, {}
-        for size in [*sizes[sizes < n_features].tolist(), n_features]:
-            hyperparameters = search.hyperparameters
-            if size == self.chosen.n_features:
-                features = self._fit.features
-            elif choice and self._follows_ranking:
-                index = choice.get_combination(size)
-                features, hyperparameters = choice.result.rankings[index, -size:], self._grid[index]
-            elif rounds := [round_ for round_ in self.rounds if round_.n_features == size]:
-                features = self._get_subset(max(rounds, key=lambda round_: round_.score))
-            else:
-                if path_ranking is None:
-                    path_ranking = order_by_path(self.rounds, self.preprocessed.table_indices)
-                is_removable = ~np.isin(path_ranking, constraints.kept)
-                features = np.append(path_ranking[is_removable], constraints.kept)[-size:]
-            subsets[size] = np.sort(features), hyperparameters
-        return subsets
+        return {
+            size: self._find_subset(size)
+            for size in [*sizes[sizes < n_features].tolist(), n_features]
+        }
 
     def fit_models_by_size(self) -> dict[int, Model]:
-        """Return the model of each subset of `list_subsets_by_size`, by ascending size."""
-        *subsets, (n_features, _) = self.list_subsets_by_size().items()
+        """Return the model of each subset of `subsets_by_size`, by ascending size."""
+        *subsets, (n_features, _) = self.subsets_by_size.items()
         fitter, models = self._search.fitter, {}
         for size, (features, hyperparameters) in subsets:
             if hyperparameters.kernel != fitter.problem.kernel:
@@ -192,19 +192,20 @@ class SelectionProcedure:
     def describe_search(self, positive_class: Any) -> SearchDescription:
         """Return the record of what ran, with its methods text."""
         data, search, inner = self._data, self._search, None
+        bounds = search.context.constraints
         if self._choice:
             inner = methods_text.InnerSummary(
                 self._n_inner_folds,
                 self._choice.curve,
                 search.hyperparameters,
-                search.context.constraints.max_size,
+                bounds.max_size,
                 self._follows_ranking,
                 self._has_duplicates,
             )
         return methods_text.describe_search(
             self._settings,
             initial_size=self.rounds[0].n_features,
-            final_size=self.rounds[-1].n_features,
+            final_size=max(self.rounds[-1].n_features, bounds.min_size),
             keep=[data.table.names[index] for index in data.keep],
             metric=self._scorer.metric.format_name(positive_class),
             cross_validation=methods_text.describe_cross_validation(
@@ -223,12 +224,12 @@ class SelectionProcedure:
         inner_cv = InnerCrossValidation(self._settings, data, preprocessed, context, self._seed)
         self._n_inner_folds = len(inner_cv.test_sets)
 
-        n_rankings = len(grid) * (self._n_inner_folds + self._follows_ranking)
+        n_rankings = len(grid) * self._n_inner_folds
         rankings = n_rankings * [(bounds.n_features, 0), *strategy.plan_ranking(bounds)]
         typical = self._constrain_search(int(sizes[len(sizes) // 2]), np.arange(bounds.n_features))
         context.progress.set_remaining(rankings + self._plan_search(typical))
 
-        yield from inner_cv.iter_rounds(grid, sizes, ranks_all_rows=self._follows_ranking)
+        yield from inner_cv.iter_rounds(grid, sizes)
         return choose_size(inner_cv.result, grid, self._constraints, preprocessed, data.groups)
 
     def _constrain_search(self, size: int, ranking: Indices) -> SearchConstraints:
@@ -259,6 +260,35 @@ class SelectionProcedure:
         """Return a round's subset as indices of the preprocessed features."""
         table_indices = self.preprocessed.table_indices
         return np.flatnonzero(np.isin(table_indices, round_.features, kind="table"))
+
+    def _find_subset(self, size: int) -> tuple[Indices, Hyperparameters]:
+        search, kept = self._search, self._constraints.kept
+        if size == self.chosen.n_features:
+            return self._fit.features, search.hyperparameters
+        if self._choice and self._follows_ranking:
+            return self._take_ranked_subset(size, self._choice)
+        if rounds := [round_ for round_ in self.rounds if round_.n_features == size]:
+            best = max(rounds, key=lambda round_: round_.score)
+            return self._get_subset(best), search.hyperparameters
+        order = order_by_path(self.rounds, self.preprocessed.table_indices)
+        features = np.append(order[~np.isin(order, kept)], kept)[-size:]
+        return np.sort(features), search.hyperparameters
+
+    def _take_ranked_subset(
+        self, size: int, choice: InnerChoice
+    ) -> tuple[Indices, Hyperparameters]:
+        index = choice.get_combination(size)
+        ranking, hyperparameters = choice.result.rankings[index], self._grid[index]
+        is_panel = size - len(self._constraints.kept) <= MAX_PANEL_SIZE and size < len(ranking)
+        if not (is_panel and isinstance(self._strategy, HybridElimination)):
+            return np.sort(ranking[-size:]), hyperparameters
+        constraints, features = self._constrain_search(size, ranking), np.sort(ranking[-size - 1 :])
+        context = SearchContext(self._backend, self._scorer, self._strategy, constraints)
+        search = Search(self._build_fitter(hyperparameters), hyperparameters, context)
+        removable = constraints.list_removable(features)
+        return choose_best_change(
+            search, features, removable, adding=False
+        ).features, hyperparameters
 
     def _choose_round(self, search: Search) -> Round:
         best = search.choose_round()

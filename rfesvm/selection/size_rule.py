@@ -1,42 +1,111 @@
 """The sizes, C and gamma that a fit compares, and the rule that chooses among them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc, ndtr
-from scipy.stats import false_discovery_control
+from scipy.special import ndtr, ndtri
 
 from rfesvm.core.arrays import Floats, Indices
 from rfesvm.core.kernels import Kernel
 from rfesvm.core.one_vs_one import list_class_pairs
+from rfesvm.core.target import ClassTarget, Target
 from rfesvm.metrics.metric import TIE_TOLERANCE
 from rfesvm.selection.description import SizeCurve
 from rfesvm.selection.strategy import CANDIDATE_SIZES, SearchConstraints
 from rfesvm.selection.training_data import PreprocessedData
 from rfesvm.settings.search import SearchSettings, convert_to_list, is_keyword
 
+# The standard deviation, in log2(size), of the Gaussian kernel that smooths the inner scores.
+SMOOTHING_BANDWIDTH = 0.6
+# With few samples the inner score favors too short a list. So the prior expects, for each
+# dimension of the target, this many independent features, but no more than MAX_PRIOR_SIZE in all.
+PRIOR_INDEPENDENT_FEATURES = 8
+MAX_PRIOR_SIZE = 32
+# The prior has weight 1 with this many samples per class, and decays as their inverse square root.
+PRIOR_SAMPLE_SIZE = 50
+# Bounds the scores away from 0 and 1, where their transforms are infinite.
+_MIN_SCORE_GAP = 1e-12
+
 
 class Regularization(NamedTuple):
     C: float  # with C="auto" and the linear kernel, it is divided by the number of features
     uses_f_score: bool = False  # whether each squared weight is multiplied by the F statistic
-    penalty: float = 0.0  # a term of the prior on the inner score
+    penalty: float = 0.0  # a term of the prior
 
 
-AUTO_REGULARIZATIONS = {
-    "classification": (
-        # Best on most real data, where many correlated features each carry a little signal.
-        Regularization(0.5, uses_f_score=True),
-        # Finds features that are informative only jointly, which the F score would discard.
-        Regularization(8.0, penalty=0.04),
+class SizeRule(NamedTuple):
+    """One task's inner score, and the terms of the objective on the scale of `transform`."""
+
+    metric: str
+    # Returns the scores and standard errors of (..., samples, outputs) decision values.
+    compute_scores: Callable[[Floats, Any, Indices], tuple[Floats, Floats]]
+    # Maps the score to a scale on which it does not saturate near 1, and back.
+    transform: Callable[[Floats], Floats]
+    inverse_transform: Callable[[Floats], Floats]
+    regularizations: tuple[Regularization, ...]  # of C="auto"
+    doubling_cost: float
+    shortfall_penalty: float  # per squared halving below the prior's size
+
+
+def compute_binormal_auc(
+    decisions: Floats, target: ClassTarget, unit_counts: Indices
+) -> tuple[Floats, Floats]:
+    """Return the AUC and its delta-method standard error, averaged over the pairs of classes.
+
+    It treats each class's values as normal, so it is smoother than the empirical AUC.
+    """
+    areas, errors = [], []
+    for pair, codes in enumerate(list_class_pairs(target.n_classes)):
+        first, second = (decisions[..., target.y == code, pair] for code in codes)
+        variances = np.stack([first.var(axis=-1), second.var(axis=-1)], axis=-1)
+        total = variances.sum(axis=-1) + 1e-9
+        z = (second.mean(axis=-1) - first.mean(axis=-1)) / np.sqrt(total)
+        fractions = variances / total[..., None]
+        z_variance = (fractions + (z[..., None] * fractions) ** 2 / 2) @ (1 / unit_counts[[*codes]])
+        areas.append(ndtr(z))
+        errors.append(np.exp(-(z**2) / 2) * np.sqrt(z_variance / (2 * np.pi)))
+    return np.mean(areas, axis=0).clip(min=_MIN_SCORE_GAP), np.mean(errors, axis=0)
+
+
+def compute_r2(decisions: Floats, target: Target, unit_counts: Indices) -> tuple[Floats, Floats]:
+    """Return R² and its delta-method standard error."""
+    errors, totals = (decisions[..., 0] - target.y) ** 2, (target.y - target.y.mean()) ** 2
+    ratios = errors.mean(axis=-1, keepdims=True) / totals.mean()
+    deviations = (errors - ratios * totals).std(axis=-1) / totals.mean()
+    return 1 - ratios[..., 0], deviations / np.sqrt(unit_counts.sum())
+
+
+SIZE_RULES = {
+    "classification": SizeRule(
+        "binormal AUC",
+        compute_binormal_auc,
+        ndtri,
+        ndtr,
+        (
+            # Best on most real data, where many correlated features each carry a little signal.
+            Regularization(0.5, uses_f_score=True),
+            # Finds features that are informative only jointly, which the F score would discard.
+            Regularization(8.0, penalty=0.1),
+        ),
+        doubling_cost=0.03,
+        shortfall_penalty=0.07,
     ),
-    "regression": (
-        Regularization(0.1, uses_f_score=True),
-        Regularization(1.0, uses_f_score=True),
-        Regularization(10.0),
-        Regularization(100.0),
+    "regression": SizeRule(
+        "R²",
+        compute_r2,
+        lambda r2: -np.log(1 - r2) / 2,  # minus the logarithm of the relative RMSE
+        lambda value: 1 - np.exp(-2 * value),
+        (
+            Regularization(0.1, uses_f_score=True),
+            Regularization(0.5, penalty=0.05),
+            # Spectra, whose signal is a small difference of correlated features, need these.
+            Regularization(32.0, penalty=0.15),
+            Regularization(2048.0, penalty=0.25),
+        ),
+        doubling_cost=0.015,
+        shortfall_penalty=0.02,
     ),
 }
 
@@ -63,7 +132,7 @@ def build_parameter_grid(settings: SearchSettings) -> list[Hyperparameters]:
         for gamma in ([0.0] if is_linear else sorted(gammas))
     ]
     if is_auto:
-        regularizations: Sequence[Regularization] = AUTO_REGULARIZATIONS[settings.task]
+        regularizations: Sequence[Regularization] = SIZE_RULES[settings.task].regularizations
     else:
         costs = {float(C) for C in convert_to_list(settings.C)}
         regularizations = [Regularization(C) for C in sorted(costs)]
@@ -96,9 +165,9 @@ class InnerChoice:
 
 
 def list_candidate_sizes(constraints: SearchConstraints) -> Indices:
-    """Return the sizes to compare, in ascending order."""
-    sizes = np.add(CANDIDATE_SIZES, len(constraints.kept))
-    return np.unique(np.clip(sizes, constraints.min_size, constraints.max_size))
+    """Return the ascending sizes of the inner curve, at least one of which may be chosen."""
+    sizes = np.minimum(np.add(CANDIDATE_SIZES, len(constraints.kept)), constraints.n_features)
+    return np.union1d(sizes, sizes.clip(constraints.min_size, constraints.max_size))
 
 
 def choose_size(
@@ -108,91 +177,56 @@ def choose_size(
     data: PreprocessedData,
     groups: Indices | None,
 ) -> InnerChoice:
-    """Maximize the smoothed inner score plus the prior. Among ties, the smallest size wins."""
-    if data.target.task == "regression":
-        return _choose_by_error(result, data)
-    sizes, n_kept, y = result.sizes, len(constraints.kept), data.target.strata
-    unit_counts, free_sizes = data.target.count_units(groups), np.maximum(sizes - n_kept, 1)
-    n_classes = len(unit_counts)
-    scores, standard_errors = compute_binormal_auc(result.decisions, y, unit_counts)
-    distances = np.log2(np.divide.outer(free_sizes, free_sizes)) / 0.75
-    kernel = np.exp(-(distances**2) / 2)
-    smoothed = scores @ kernel / kernel.sum(axis=0)
+    """Maximize the smoothed score, less the size's cost and the prior. The smallest wins ties."""
+    rule, sizes, n_kept = SIZE_RULES[data.target.task], result.sizes, len(constraints.kept)
+    unit_counts = data.target.count_units(groups)
+    scores, standard_errors = rule.compute_scores(result.decisions, data.target, unit_counts)
+    doublings = np.log2(np.maximum(sizes - n_kept, 1))
+    kernel = np.exp(-((np.subtract.outer(doublings, doublings) / SMOOTHING_BANDWIDTH) ** 2) / 2)
+    smoothed = rule.transform(scores.clip(max=1 - _MIN_SCORE_GAP)) @ kernel / kernel.sum(axis=0)
 
-    preferred_size = ceil((len(data.f_scores) - n_kept) / 2)
-    preferred_size = max(min(max(preferred_size, 4 * (n_classes - 1) * (n_classes > 2)), 32), 1)
-    n_units = len(y) if groups is None else len(np.unique(groups))
-    p_values = fdtrc(n_classes - 1, max(n_units - n_classes, 1), data.f_scores * n_units / len(y))
-    n_true = 0.6 * np.count_nonzero(false_discovery_control(p_values) <= 0.4)
-    expected_size = min(max(n_true, 4 * (n_classes - 1)), preferred_size)
-    n_top = max(size for size in CANDIDATE_SIZES if size <= preferred_size)
-    priors = []
-    for hyperparameters, ranking in zip(grid, result.rankings, strict=True):
-        top_features = np.roll(ranking[::-1], -n_kept)[:n_top]
-        # A categorical feature is represented by its first column.
-        prior = _compute_size_prior(
-            free_sizes, data.columns[data.starts[top_features]], y, expected_size
-        )
-        priors.append(prior - hyperparameters.regularization.penalty)
-    objective = smoothed + np.sqrt(50 * np.mean(1 / unit_counts)) * np.array(priors)
-    size_index, index = np.argwhere(objective.max() - TIE_TOLERANCE <= objective.T)[0]
+    prior_size = compute_prior_size(data, result.rankings[0, ::-1][n_kept:])
+    shortfalls = np.maximum(np.log2(prior_size) - doublings, 0)
+    prior_weight = np.sqrt(PRIOR_SAMPLE_SIZE * np.mean(1 / unit_counts))
+    penalties = np.array([[item.regularization.penalty] for item in grid])
+    net_scores = smoothed - rule.doubling_cost * doublings - prior_weight * penalties
+    objective = net_scores - prior_weight * rule.shortfall_penalty * shortfalls**2
+
+    is_allowed = (constraints.min_size <= sizes) & (sizes <= constraints.max_size)
+    size_index, index_without_prior = (
+        _find_first_maximum(np.where(is_allowed, values.max(axis=0), -np.inf))
+        for values in (objective, net_scores)
+    )
+    best_combinations = _find_first_maximum(objective)
+    index = best_combinations[size_index]
     curve = SizeCurve(
         sizes.tolist(),
         scores[index].tolist(),
         standard_errors[index].tolist(),
-        smoothed[index].tolist(),
+        rule.inverse_transform(smoothed[index]).tolist(),
         int(sizes[size_index]),
-        "binormal AUC" if n_classes == 2 else "mean pairwise binormal AUC",
-        "prior",
+        f"mean pairwise {rule.metric}" if data.target.n_outputs > 1 else rule.metric,
+        "score" if size_index == index_without_prior else "prior",
     )
-    is_best = objective >= objective.max(axis=0) - TIE_TOLERANCE
-    return InnerChoice(result, curve, is_best.argmax(axis=0))
+    return InnerChoice(result, curve, best_combinations)
 
 
-def _choose_by_error(result: InnerResult, data: PreprocessedData) -> InnerChoice:
-    errors = (result.decisions[..., 0] - data.target.y) ** 2
-    scores = 1 - errors.mean(axis=-1)
-    size_index, index = np.argwhere(scores.max() - TIE_TOLERANCE <= scores.T)[0]
-    standard_errors = errors[index].std(axis=-1) / np.sqrt(errors.shape[-1])
-    curves = scores[index].tolist(), standard_errors.tolist(), scores[index].tolist()
-    curve = SizeCurve(result.sizes.tolist(), *curves, int(result.sizes[size_index]), "R²", "score")
-    return InnerChoice(result, curve, scores.argmax(axis=0))
-
-
-def compute_binormal_auc(
-    decisions: Floats, y: Indices, unit_counts: Indices
-) -> tuple[Floats, Floats]:
-    """Return the AUC of (..., samples, pairs) decision values, and its delta-method standard error.
-
-    It treats each class's values as normal, so it is smoother than the empirical AUC and does not
-    saturate. Both are means over the pairs of classes.
-    """
-    areas, errors = [], []
-    for pair, codes in enumerate(list_class_pairs(len(unit_counts))):
-        first, second = (decisions[..., y == code, pair] for code in codes)
-        variances = np.stack([first.var(axis=-1), second.var(axis=-1)], axis=-1)
-        total = variances.sum(axis=-1) + 1e-9
-        z = (second.mean(axis=-1) - first.mean(axis=-1)) / np.sqrt(total)
-        fractions = variances / total[..., None]
-        z_variance = (fractions + (z[..., None] * fractions) ** 2 / 2) @ (1 / unit_counts[[*codes]])
-        areas.append(ndtr(z))
-        errors.append(np.exp(-(z**2) / 2) * np.sqrt(z_variance / (2 * np.pi)))
-    return np.mean(areas, axis=0), np.mean(errors, axis=0)
-
-
-def _compute_size_prior(
-    sizes: Indices, columns: Floats, y: Indices, expected_size: float
-) -> Floats:
-    """Favor correlated features, and as many independent ones as the F test discovers."""
-    residuals, n_classes = columns.copy(), y.max() + 1
-    for code in range(n_classes):
-        residuals[:, y == code] -= columns[:, y == code].mean(axis=1, keepdims=True)
+def compute_prior_size(data: PreprocessedData, best_features: Indices) -> float:
+    """Return how many of `best_features` hold the number of independent ones that is expected."""
+    design = data.target.design
+    n_samples, n_terms = design.shape
+    # A categorical feature is represented by its first column.
+    columns = data.columns[data.starts[best_features[:MAX_PRIOR_SIZE]]]
+    residuals = columns - columns @ design / np.square(design).sum(axis=0) @ design.T
     residuals /= np.linalg.norm(residuals, axis=1, keepdims=True) + 1e-9
-    capped = np.minimum(sizes, len(columns))
-    sums = np.square(residuals @ residuals.T).cumsum(axis=0).cumsum(axis=1).diagonal()[capped - 1]
-    effective = capped**2 / np.maximum(sums - capped * (capped - 1) / (len(y) - n_classes), capped)
-    return (
-        0.05 * np.log2(capped / effective)
-        - 0.02 * np.log2(effective / expected_size) ** 2
-        - 0.015 * np.log2(sizes / capped)
-    )
+    # The mean sum of a feature's squared correlations, less those that sampling error gives, is
+    # the number of features that count as one.
+    n_top = max(len(columns), 1)
+    redundancy = np.square(residuals @ residuals.T).sum() / n_top
+    redundancy = max(redundancy - (n_top - 1) / (n_samples - n_terms), 1)
+    size = (n_terms - 1) * min(PRIOR_INDEPENDENT_FEATURES * redundancy, MAX_PRIOR_SIZE)
+    return float(np.clip(size, 1, max(len(best_features), 1)))
+
+
+def _find_first_maximum(values: Floats) -> Any:
+    return (values >= values.max(axis=0) - TIE_TOLERANCE).argmax(axis=0)

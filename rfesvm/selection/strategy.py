@@ -18,7 +18,7 @@ from rfesvm.settings.search import SearchSettings, convert_to_list, get_strategy
 Schedule = Iterator[tuple[int, int]]
 
 # The sizes that inner cross-validation compares, not counting the kept features.
-CANDIDATE_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+CANDIDATE_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 
 
 class SubsetEvaluator(Protocol):
@@ -83,6 +83,8 @@ class SearchConstraints:
         The sizes that may be chosen. The search must visit at least one of them.
     ranking : ndarray of shape (n_features,), default=None
         For a strategy with `uses_ranking`, the features from worst to best over the inner folds.
+    completes_path : bool, default=False
+        Whether an elimination should continue below `min_size`, to show the whole curve.
     """
 
     removal_order: Indices
@@ -91,11 +93,17 @@ class SearchConstraints:
     min_size: int
     max_size: int
     ranking: Indices | None = None
+    completes_path: bool = False
 
     @property
     def n_features(self) -> int:
         """The size of the full set."""
         return len(self.removal_order) + len(self.kept)
+
+    @property
+    def final_size(self) -> int:
+        """The size at which an elimination ends."""
+        return max(len(self.kept), 1) if self.completes_path else self.min_size
 
     def allows_size(self, size: int) -> bool:
         """Return whether a subset of this size may be chosen.
@@ -184,7 +192,7 @@ class SearchSummary:
     Parameters
     ----------
     initial_size, final_size : int
-        The subset sizes of the first and the last round.
+        The subset sizes of the first round, and of the last that was not below `min_size`.
     max_size : int
         The largest size that could be chosen.
     is_ranked : bool
@@ -295,7 +303,7 @@ class Strategy(ABC):
         tuple of int
             Each round's subset size and number of candidates.
         """
-        for current_size in range(size, constraints.min_size, -1):
+        for current_size in range(size, constraints.final_size, -1):
             yield current_size, current_size - len(constraints.kept)
 
     def plan_ranking(self, constraints: SearchConstraints) -> Schedule:
@@ -422,7 +430,7 @@ def list_speed_hints(settings: SearchSettings, n_features: int) -> list[str]:
     strategy = load_strategy(settings)
     if not follows_ranking(settings, strategy):
         if strategy.uses_ranking:
-            hints.append("size=cv: scores every candidate only in the last rounds")
+            hints.append("size=cv: scores every candidate in only one round")
         hints += strategy.list_speed_hints(n_features)
     if settings.cv in ("auto", "loo") and refits_every_fold:
         hints.append("cv=kfold: five refits instead of one for each sample")

@@ -12,7 +12,7 @@ from rfesvm.core.target import ClassTarget, ContinuousTarget, Target, TaskName
 from rfesvm.errors import InputError
 from rfesvm.formatting import format_count
 from rfesvm.preprocessing import get_default_positive_class
-from rfesvm.settings.constraints import POSITIVE_NUMBER, is_integer
+from rfesvm.settings.declaration import POSITIVE_NUMBER, is_integer
 from rfesvm.settings.search import convert_to_list
 
 MIN_REGRESSION_SAMPLES = 4
@@ -28,12 +28,6 @@ def build_training_target(
         groups = pd.factorize(_validate_row_labels("groups", groups, len(y)), sort=True)[0]
     build_target = _build_class_target if task == ClassTarget.task else _build_continuous_target
     return build_target(y, groups), groups
-
-
-def encode_labels(y: np.ndarray, groups: Any) -> tuple[np.ndarray, Indices, Indices | None]:
-    """Replaced by `build_training_target`."""
-    target, groups = build_training_target(y, groups, "classification")
-    return target.classes, target.y, groups
 
 
 def _build_class_target(y: np.ndarray, groups: Indices | None) -> ClassTarget:

@@ -7,16 +7,17 @@ from inspect import signature
 from typing import Any, Self
 
 from rfesvm.errors import InputError
-from rfesvm.settings.constraints import (
+from rfesvm.settings.declaration import (
     NONE,
     NUMBER,
     POSITIVE_NUMBER,
+    Constraint,
+    declare_setting,
     is_integer,
     is_number,
     require_choice,
     require_integer,
 )
-from rfesvm.settings.declaration import Constraint, declare_setting
 from rfesvm.settings.registry import STRATEGIES
 
 # With more samples, cv="auto" is k-fold: the cost of leave-one-out grows with their cube.
@@ -214,7 +215,6 @@ class SearchSettings:
         None,
         Constraint(lambda value: is_integer(value) and value != 0, "a core count or -1") | NONE,
         "Cores to use; -1 is all of them.",
-        affects_result=False,
     )
 
     @property

@@ -24,7 +24,7 @@ def get_methods_text(selector, n_features=6):
         ({"strategy": "floating"}, "floating backward elimination [@floating]"),
         ({"strategy": "forward", "size": 3}, "highest ANOVA F), up to 3 features"),
         ({"ties": "first", "size": (2, 4)}, "the leftmost), down to 2 features"),
-        ({"size": 6}, "no feature was removed"),
+        ({"size": 6}, "All features were retained"),
         ({"C": [1, 0.1]}, "for each setting (C = 0.1; C = 1)"),
         ({"cv": KFold(20, 2)}, "stratified 12-fold cross-validation, repeated 2 times"),
         ({"cv": ShuffleSplit(3, random_state=0)}, "3 splits (ShuffleSplit)"),
@@ -40,14 +40,16 @@ def test_description_default_states_inner_choice_and_both_phases():
     selector = RFESVM()
     text, size = get_methods_text(selector, 40), selector.support_.sum()
     assert "5-fold inner cross-validation" in text
-    assert f"It chose {size} features and C = {selector.C_ * size:g} / (number of features)" in text
-    assert text.index("last in the aggregated ranking") < text.index("backward elimination")
+    assert f"chose {size} features (from 1 to 40) and C = {selector.C_ * size:g} / size" in text
+    assert text.index("ranked last") < text.index("backward elimination")
+    assert f"down to {size} features" in text
+    assert len(text.split()) < 140
 
 
 def test_description_fixed_size_does_not_claim_to_choose_it():
     text = get_methods_text(RFESVM(size=2))
-    assert "inner cross-validation chose the regularization." in text
-    assert "smoothed" not in text
+    assert "chose C = " in text
+    assert "The final SVM used the best subset of size 2" in text
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
 from rfesvm import RFESVM
-from rfesvm.selection.size_rule import compute_binormal_auc
 from rfesvm_plugins.sklearn_svc import SklearnBackend
 from tests.classic import make_classic_selector
 from tests.oracles import (
@@ -102,11 +101,10 @@ def test_size_curve_backward_strategy_matches_search_on_each_fold():
 def test_default_search_ends_with_backward_rounds_at_chosen_size():
     X, y = make_classification_data(60, 200, shift=2)
     selector = RFESVM().fit(X, y)
-    size, last_round = selector.size_curve_.chosen_size, selector.rounds_[-1]
+    size, last_round = selector.size_curve_.chosen_size, selector.rounds_[selector.chosen_round_]
     assert selector.support_[:2].all()
     assert last_round.n_features == selector.support_.sum() == size <= 8
     assert len(last_round.scores) == size + 1
-    assert "inner cross-validation chose" in " ".join(selector.description_.sentences)
 
 
 def test_auto_c_jointly_informative_features_use_weak_regularization():
@@ -231,14 +229,6 @@ def test_fit_smallest_classes_gives_finite_probabilities(class_sizes, strategy):
     assert probabilities.sum(axis=1) == pytest.approx(1)
 
 
-def test_binormal_auc_standard_error_matches_simulation():
-    y = np.repeat([0, 1], [60, 40])
-    decisions = np.random.default_rng(0).normal(size=(2000, 100, 1)) + y[:, None]
-    areas, standard_errors = compute_binormal_auc(decisions, y, np.bincount(y))
-    assert areas.mean() == pytest.approx(norm.cdf(1 / np.sqrt(2)), abs=0.005)
-    assert standard_errors.mean() == pytest.approx(areas.std(), rel=0.1)
-
-
 def test_auto_c_backend_without_accepts_new_costs_gets_no_stale_warm_start():
     class CheckingBackend(SklearnBackend):
         accepts_new_costs, previous_costs, n_cold_starts = False, None, 0
@@ -251,4 +241,4 @@ def test_auto_c_backend_without_accepts_new_costs_gets_no_stale_warm_start():
 
     backend = CheckingBackend()
     RFESVM(backend=backend).fit(*make_classification_data(20, 3))
-    assert backend.n_cold_starts >= 12 * 3
+    assert backend.n_cold_starts >= 10 * 3

@@ -98,7 +98,11 @@ def test_hybrid_wide_data_switches_to_backward_at_100():
 
 @pytest.mark.parametrize(
     ("step", "size", "sizes"),
-    [(0.5, "best", [20, 10, 5, 3, 2, 1]), (8, "best", [20, 12, 4, 1]), (8, (6, 7), [20, 12, 7, 6])],
+    [
+        (0.5, "best", [20, 10, 5, 3, 2, 1]),
+        (8, "best", [20, 12, 4, 1]),
+        (8, (6, 7), [20, 12, 7, 6, 1]),
+    ],
 )
 def test_weights_step_count_or_fraction_visits_size_range(step, size, sizes):
     X, y = make_classification_data(14, 20)
@@ -125,8 +129,9 @@ def test_size_one_se_chooses_smallest_subset_near_best():
     assert one_se.support_.sum() == within_error["n_features"].min() < best.support_.sum()
 
 
-@pytest.mark.parametrize(("size", "n_backward_rounds"), [(16, 2), (96, 4), (110, 0)])
+@pytest.mark.parametrize(("size", "n_backward_rounds"), [(16, 1), (99, 1), (110, 0)])
 def test_hybrid_with_ranking_bounds_backward_rounds(size, n_backward_rounds):
-    rounds = RFESVM(size=size).fit(*make_classification_data(14, 140)).rounds_
-    assert rounds[-1].n_features == size
+    selector = RFESVM(size=size).fit(*make_classification_data(14, 140))
+    rounds = selector.rounds_
+    assert rounds[selector.chosen_round_].n_features == size
     assert sum(len(round_.scores) > 1 for round_ in rounds) == n_backward_rounds

@@ -20,7 +20,7 @@ class BackwardElimination(Strategy):
         self, evaluator: SubsetEvaluator, constraints: SearchConstraints, start: SearchStep
     ) -> Iterator[SearchStep]:
         step = start
-        while len(step.features) > constraints.min_size:
+        while len(step.features) > constraints.final_size:
             removable = constraints.list_removable(step.features)
             step = choose_best_change(evaluator, step.features, removable, adding=False)
             yield step
@@ -35,9 +35,7 @@ class BackwardElimination(Strategy):
 
 
 def describe_rounds(summary: SearchSummary) -> str:
-    tie_rule = (
-        "the last in the aggregated ranking" if summary.is_ranked else "the one of lowest ANOVA F"
-    )
+    tie_rule = "the one ranked last" if summary.is_ranked else "the one of lowest ANOVA F"
     if summary.ties == "first":
         tie_rule = "the leftmost"
     return (

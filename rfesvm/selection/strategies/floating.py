@@ -51,12 +51,12 @@ def _find_next_step(
     addable = addable[~np.isin(addable, previous.changed)]
     addition = None
     # The first round has scored every subset that lacks exactly one feature.
-    if len(addable) and len(features) < constraints.n_features - 2:
+    if len(addable) and constraints.min_size <= len(features) < constraints.n_features - 2:
         addition = choose_best_change(evaluator, features, addable, adding=True)
         best_score = max(previous.score, best_scores[len(features) + 1])
         if addition.score > best_score + get_tie_tolerance(evaluator):
             return addition
-    if len(features) <= constraints.min_size:
+    if len(features) <= constraints.final_size:
         return None
     removable = constraints.list_removable(features)
     removal = choose_best_change(evaluator, features, removable, adding=False)

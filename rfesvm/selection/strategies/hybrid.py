@@ -1,15 +1,13 @@
 """Elimination by weight while there are many features, then backward elimination.
 
 If inner cross-validation has ranked the features, the first phase follows that ranking and ends
-just above the final size. Otherwise it follows the SVM's weights and ends at 100 features.
+one above the chosen size, and the path below that size follows it again. Otherwise the first
+phase follows the SVM's weights and ends at 100 features.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import ceil
 from typing import ClassVar
-
-import numpy as np
 
 from rfesvm.core.arrays import Indices
 from rfesvm.selection.strategies.backward import WEIGHTS_HINT, BackwardElimination, describe_rounds
@@ -25,14 +23,11 @@ from rfesvm.selection.strategy import (
     SearchSummary,
     Strategy,
     SubsetEvaluator,
-    score_removal,
 )
 from rfesvm.settings.declaration import declare_setting
 from rfesvm.settings.search import STEP
 
 MAX_BACKWARD_SIZE = 100
-# Backward elimination removes this fraction of the final size. More rounds overfit its score.
-BACKWARD_FRACTION = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -45,16 +40,11 @@ class HybridElimination(Strategy):
     def run_search(
         self, evaluator: SubsetEvaluator, constraints: SearchConstraints, start: SearchStep
     ) -> Iterator[SearchStep]:
-        step, ranking = start, constraints.ranking
-        by_weight, first_phase = WeightElimination(self.step), _constrain_first_phase(constraints)
-        if ranking is None:
-            for step in by_weight.run_search(evaluator, first_phase, start):
+        step = start
+        for strategy, phase in self._plan_phases(constraints):
+            steps = strategy.run_search(evaluator, phase, step)
+            for step in steps:
                 yield step
-        else:
-            for size, _ in by_weight.plan_rounds(first_phase, len(ranking)):
-                removed = ranking[-len(step.features) : -size]
-                yield (step := score_removal(evaluator, np.sort(ranking[-size:]), removed))
-        yield from BackwardElimination().run_search(evaluator, constraints, step)
 
     def rank_features(self, evaluator: SubsetEvaluator, constraints: SearchConstraints) -> Indices:
         return rank_by_weight(evaluator, constraints, self.plan_ranking(constraints))
@@ -63,9 +53,9 @@ class HybridElimination(Strategy):
         return plan_coarse_ranking(constraints)
 
     def plan_rounds(self, constraints: SearchConstraints, size: int) -> Schedule:
-        first_phase = _constrain_first_phase(constraints)
-        yield from WeightElimination(self.step).plan_rounds(first_phase, size)
-        yield from BackwardElimination().plan_rounds(constraints, min(size, first_phase.min_size))
+        for strategy, phase in self._plan_phases(constraints):
+            yield from strategy.plan_rounds(phase, size)
+            size = min(size, phase.final_size)
 
     def describe_search(self, summary: SearchSummary) -> str:
         backward_size = _get_backward_size(summary.max_size, summary.is_ranked)
@@ -73,7 +63,7 @@ class HybridElimination(Strategy):
             return BackwardElimination().describe_search(summary)
         first_phase = replace(summary, final_size=max(summary.final_size, backward_size))
         if summary.is_ranked:
-            first_phase = replace(first_phase, weight_criterion="last in the aggregated ranking")
+            first_phase = replace(first_phase, weight_criterion="ranked last")
         text = WeightElimination(self.step).describe_search(first_phase)
         if first_phase.final_size == summary.final_size:
             return text
@@ -83,21 +73,22 @@ class HybridElimination(Strategy):
     def list_speed_hints(self, n_features: int) -> list[str]:
         return [WEIGHTS_HINT]
 
+    def _plan_phases(self, bounds: SearchConstraints) -> list[tuple[Strategy, SearchConstraints]]:
+        is_ranked = bounds.ranking is not None
+        size = _get_backward_size(bounds.max_size, is_ranked)
+        decisive = replace(bounds, completes_path=False)
+        first = replace(
+            decisive, min_size=max(bounds.min_size, size), max_size=max(bounds.max_size, size)
+        )
+        by_weight, backward = WeightElimination(self.step), BackwardElimination()
+        last = by_weight if is_ranked or bounds.min_size > size else backward
+        return [(by_weight, first), (backward, decisive), (last, bounds)]
+
 
 def _get_backward_size(max_size: int, is_ranked: bool) -> int:
     """Return the size at which backward elimination starts."""
-    if not is_ranked:
-        return MAX_BACKWARD_SIZE
-    return min(max_size + ceil(BACKWARD_FRACTION * max_size), MAX_BACKWARD_SIZE)
-
-
-def _constrain_first_phase(constraints: SearchConstraints) -> SearchConstraints:
-    size = _get_backward_size(constraints.max_size, constraints.ranking is not None)
-    return replace(
-        constraints,
-        min_size=max(constraints.min_size, size),
-        max_size=max(constraints.max_size, size),
-    )
+    # After a ranking, further rounds predict no better, and cost as much as the inner folds.
+    return min(max_size + 1, MAX_BACKWARD_SIZE) if is_ranked else MAX_BACKWARD_SIZE
 
 
 STRATEGY = HybridElimination

@@ -21,9 +21,6 @@ from rfesvm.selection.strategy import (
 from rfesvm.settings.declaration import declare_setting
 from rfesvm.settings.search import STEP
 
-# An inner round removes a quarter of the features, or above this size half: as accurate, faster.
-HALVING_SIZE = 256
-
 
 @dataclass(frozen=True)
 class WeightElimination(Strategy):
@@ -47,12 +44,12 @@ class WeightElimination(Strategy):
         yield from ((size, 0) for size, _ in self.plan_rounds(constraints, constraints.max_size))
 
     def plan_rounds(self, constraints: SearchConstraints, size: int) -> Schedule:
-        min_size, max_size = constraints.min_size, constraints.max_size
-        while size > min_size:
-            count = int(self.step) if self.step >= 1 else max(1, int(self.step * size + 1e-9))
-            # A round never skips max_size, so that the path has a size that may be chosen.
-            size = max(size - count, max_size if size > max_size else min_size)
-            yield size, 1
+        # No round skips a bound, so that the path has a size that may be chosen.
+        for bound in (constraints.max_size, constraints.min_size, constraints.final_size):
+            while size > bound:
+                count = int(self.step) if self.step >= 1 else max(1, int(self.step * size + 1e-9))
+                size = max(size - count, bound)
+                yield size, 1
 
     def describe_search(self, summary: SearchSummary) -> str:
         if self.step < 1:
@@ -71,16 +68,12 @@ class WeightElimination(Strategy):
 
 
 def plan_coarse_ranking(constraints: SearchConstraints) -> Schedule:
-    """Plan an elimination in few rounds that visits every candidate size."""
+    """Plan an elimination that quarters the size down to the candidate sizes, and visits each."""
     n_kept = len(constraints.kept)
-    size, min_size = constraints.n_features - n_kept, constraints.min_size - n_kept
-    while size > max(min_size, 1):
-        if size > CANDIDATE_SIZES[-1]:
-            size = max(size // 2 if size > HALVING_SIZE else size - size // 4, CANDIDATE_SIZES[-1])
-        else:
-            size = max(candidate for candidate in CANDIDATE_SIZES if candidate < size)
-        size = max(size, min_size)
-        yield n_kept + size, 0
+    powers = (4**exponent for exponent in range(constraints.n_features.bit_length()))
+    for size in sorted({*powers, *CANDIDATE_SIZES}, reverse=True):
+        if constraints.min_size <= n_kept + size < constraints.n_features:
+            yield n_kept + size, 0
 
 
 def rank_by_weight(
@@ -108,8 +101,11 @@ def _iter_removals(
     tie_ranks = np.zeros(constraints.n_features, dtype=np.intp)
     tie_ranks[constraints.removal_order] = np.arange(len(constraints.removal_order))
     are_ties_in_order = bool((np.diff(constraints.removal_order) > 0).all())
+    # An aggregated ranking replaces the weights.
+    ranks = None if constraints.ranking is None else constraints.ranking.argsort().astype(float)
     for size in sizes:
-        weights, count = evaluator.compute_weights(features), len(features) - size
+        weights = evaluator.compute_weights(features) if ranks is None else ranks[features]
+        count = len(features) - size
         if len(constraints.kept):
             weights[features.searchsorted(constraints.kept)] = np.inf
         if count == 1 and are_ties_in_order:
@@ -118,9 +114,11 @@ def _iter_removals(
             removed = features[index : index + 1].copy()
             features = np.concatenate((features[:index], features[index + 1 :]))
         else:
-            lowest = np.flatnonzero(weights <= np.partition(weights, count - 1)[count - 1])
-            lowest = lowest[np.lexsort((tie_ranks[features[lowest]], weights[lowest]))[:count]]
-            removed, features = features[lowest], np.delete(features, lowest)
+            is_removed = weights <= np.partition(weights, count - 1)[count - 1]
+            lowest = is_removed.nonzero()[0]
+            lowest = lowest[np.lexsort((tie_ranks[features[lowest]], weights[lowest]))]
+            is_removed[lowest[count:]] = False
+            removed, features = features[lowest[:count]], features[~is_removed]
         yield features, removed
 
 
