@@ -27,9 +27,8 @@ plugins:
 nav:
   - Home: index.md
   - tutorial.md
-  - Using it: [command.md, python.md, data.md, columns.md, advice.md, matlab.md]
-  - Results of a run: [report.md, run-folder.md, predict.md, sweeps.md, compare.md, mlflow.md]
-  - Method: [method.md, preprocessing.md, evaluation.md, backends.md, solver.md]
+  - Using it: [command.md, python.md, data.md, columns.md]
+  - Results of a run: [report.md, predict.md, sweeps.md, mlflow.md]
+  - Method: [method.md, evaluation.md, backends.md]
   - Evidence: [results.md, validation.md, benchmarks.md]
-  - Extending it: [extending.md, plugins.md, architecture.md]
-  - api.md
+  - Extending it: [extending.md, architecture.md]

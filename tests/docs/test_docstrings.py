@@ -11,7 +11,7 @@ from numpydoc.docscrape import NumpyDocString
 
 from rfesvm import InputError
 
-REFERENCE = Path(__file__).parents[2] / "docs" / "api.md"
+REFERENCE = Path(__file__).parents[2] / "docs" / "python.md"
 
 
 def iter_public_callables():
