@@ -173,7 +173,9 @@ def _evaluate_cohort(run: SavedRun, cohort: Cohort, X: pd.DataFrame | None) -> P
     groups, sites = (None if v is None else v[is_scored] for v in (cohort.groups, cohort.sites))
     # The cells are parsed already, and before rescaling they may be in another unit.
     model = run.model.with_schema(cell_format=CellFormat())
-    return evaluate_cohort(model, X[is_scored], cohort.y, groups, run.record.positive_class, sites)
+    positive = run.record.positive_class
+    scores = evaluate_cohort(model, X[is_scored], cohort.y, groups, positive, sites)
+    return scores if scores.intervals else None
 
 
 def _describe_caveats(
@@ -183,6 +185,8 @@ def _describe_caveats(
     if run.model.is_harmonized and (unseen := run.model.find_unseen_sites(cohort.sites)):
         yield Note("Sites that the run never saw: {sites}.", sites=format_quoted_list(unseen))
         yield Note("The samples of sites without training data were not harmonized.", "method")
+    if cohort.y is not None and scores is None:
+        yield Note("There are too few labelled samples or subjects for any score.")
     if n_training := int(cohort.is_training.sum()):
         template = (
             "Rows of the run's training samples or subjects were predicted but not scored, because "

@@ -13,6 +13,7 @@ from sklearn.metrics import balanced_accuracy_score, recall_score, roc_auc_score
 
 from rfesvm.app.cli.main import main
 from rfesvm.results import save_results
+from tests.app.command.support import write_regression_table
 from tests.classic import CLASSIC_ARGUMENTS
 from tests.results.runs import SPECIAL_NAMES, fit_run, make_dataset
 
@@ -129,6 +130,18 @@ def test_predict_three_classes_has_one_decision_per_pair(run_predict):
     _, table, _ = run_predict("three", "one.csv")
     assert list(table)[2:] == ["decision -1 vs 0", "decision -1 vs 1", "decision 0 vs 1"]
     assert table["prediction"].tolist() == run.model.predict(X).tolist()
+
+
+def test_predict_regression_single_labeled_row_has_interval_and_no_score(run_predict):
+    table = write_regression_table("study.csv")
+    settings = ["tracking=none", "n_jobs=1", "evaluation.folds=3", "evaluation.baselines=[]"]
+    assert main(["study.csv", *settings, "output_dir=trained"]) == 0
+    (table[:1] + 0.01).to_csv("one.csv", index=False)
+    status, _, stderr = run_predict("trained", "one.csv", "output_dir=external")
+    assert (status, "too few labelled samples" in stderr) == (0, True)
+    (row,) = pd.read_csv("external/predictions.csv").itertuples()
+    assert row.prediction_low < row.prediction < row.prediction_high
+    assert "at least 20" in run_predict("trained", "one.csv", "rescale=true")[2]
 
 
 def test_predict_inherits_transposition(run_predict):
