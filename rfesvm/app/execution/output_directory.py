@@ -23,6 +23,7 @@ from rfesvm.results import SavedRun, is_finished, write_atomically
 from rfesvm.results.file_names import CONFIG_FILE, FIGURES_DIRECTORY, RUN_FILES, SWEEP_FILES
 from rfesvm.settings.migration import FORMAT
 from rfesvm.settings.run_config import RunConfig
+from rfesvm.settings.search import SearchSettings, convert_to_list
 
 DEFAULT_PARENT = Path("rfesvm-runs")
 # The last one is written by Hydra's Optuna sweeper.
@@ -212,10 +213,10 @@ class OutputDirectory:
 
     def _migrate_checkpoint(self) -> None:
         """Keep the part of an earlier format's checkpoint that this release would compute too."""
-        search, run_ids = self._search_settings, self._state.run_ids
+        run_ids = self._state.run_ids
         if self._identity.sweeps is not None:
             action = "Its finished jobs keep their results, and the others use its saved settings"
-        elif self._has_changed_data or search.uses_inner_cv or search.harmonization != "none":
+        elif self._has_changed_data or not _has_same_rounds(self._search_settings):
             reason = _CHANGED_READING if self._has_changed_data else "the method has changed"
             action = f"It starts again with its saved settings, because {reason}"
             self.checkpoint_log_path.unlink(missing_ok=True)
@@ -226,6 +227,14 @@ class OutputDirectory:
         self._state = CheckpointState(self._identity.to_dict(), run_ids)
         self._save_state()
         print_lines(stderr_console, f"An earlier release started {self.display_path}. {action}.")
+
+
+def _has_same_rounds(search: SearchSettings) -> bool:
+    """Whether the rounds of this search in formats 1 and 2 are the first of today's rounds."""
+    # A search used to end at a requested size, so the next value's rounds began earlier.
+    is_tuned = any(len(convert_to_list(values)) > 1 for values in (search.C, search.gamma))
+    has_longer_searches = is_tuned and not isinstance(search.size, str)
+    return not (search.uses_inner_cv or has_longer_searches or search.harmonization != "none")
 
 
 def _hash_uri(uri: str) -> str:

@@ -107,6 +107,15 @@ def test_format_2_run_with_inner_cv_restarts_with_its_settings(run_command):
     assert "already finished" in run_command(*ARGUMENTS, "output_dir=stopped-default").stderr
 
 
+@pytest.mark.usefixtures("format_2")
+def test_format_2_tuned_run_with_fixed_size_restarts(run_command):
+    arguments = [*ARGUMENTS, "C=[0.1,10]", "size=3"]
+    assert "It starts again" in run_command(*arguments, "output_dir=stopped-tuned").stderr
+    assert run_command(*arguments, "output_dir=new").status == 0
+    tables = [Path(name, "candidates.csv").read_bytes() for name in ("stopped-tuned", "new")]
+    assert tables[0] == tables[1]
+
+
 def test_earlier_run_with_another_reading_restarts(run_command):
     pd.read_csv("data.csv")[:-1].to_csv("data.csv", index=False)
     output = run_command(*ARGUMENTS, "scoring=f1", "output_dir=stopped-run")
