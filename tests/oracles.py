@@ -55,7 +55,7 @@ def compute_svr_predictions(Z, y, splits, kernel="linear", **svr_parameters):
             predictions = svr.fit(Z[train], y[train]).predict(Z)
         # The loss is flat between the two middle ends of the samples' tubes.
         ends = np.add.outer(y[train] - predictions[train], [-svr.epsilon, svr.epsilon])
-        parts.append(predictions[test] + (np.median(ends) if kernel != "sigmoid" else 0))
+        parts.append(predictions[test] + np.median(ends))
     return np.concatenate(parts)
 
 

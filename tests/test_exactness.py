@@ -1,13 +1,14 @@
-"""Every candidate's score, down to one feature, against brute-force SVC refits."""
+"""Every candidate's score, down to one feature, against brute-force SVC and SVR refits."""
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import r2_score
 from sklearn.model_selection import LeaveOneGroupOut, ShuffleSplit, StratifiedKFold
 from sklearn.svm import SVC
 from sklearn.utils.class_weight import compute_class_weight
 
-from rfesvm import RFESVM
+from rfesvm import RFESVM, RFESVR
 from rfesvm.core.folds import KFold
 from rfesvm.selection import candidate_scorer
 from tests.classic import make_classic_selector
@@ -15,6 +16,9 @@ from tests.oracles import (
     assert_scores_match_refits,
     compute_blended_scores,
     compute_normal_scores,
+    compute_svr_predictions,
+    iter_scored_subsets,
+    make_loo_splits,
     standardize_columns,
 )
 from tests.synthetic import make_classification_data
@@ -52,6 +56,26 @@ def test_scores_additions_and_fixed_gamma_match_refits(strategy):
         X, y
     )
     assert_scores_match_refits(selector, X, y, gamma=0.3, degree=2, coef0=0.5)
+
+
+@pytest.mark.parametrize("cv", ["loo", "groups", "partial"])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_regression_scores_each_kernel_and_cv_match_refits(kernel, cv):
+    X, _ = make_classification_data(24, 4)
+    y = 70 + 9 * (X[:, 0] + np.random.default_rng(1).normal(size=24))
+    groups = np.arange(24) // 3 if cv == "groups" else None
+    splits = {
+        "loo": make_loo_splits(24),
+        "groups": list(LeaveOneGroupOut().split(X, y, np.arange(24) // 3)),
+        "partial": list(ShuffleSplit(4, train_size=13, test_size=6, random_state=0).split(X)),
+    }[cv]
+    selector = RFESVR(kernel, C=1.0, epsilon=0.1, scaling="standard", scoring="r2", size="best")
+    selector.set_params(strategy="backward", cv=splits if cv == "partial" else "loo")
+    Z, z = standardize_columns(X), standardize_columns(y)
+    observed = z[np.concatenate([test for _, test in splits])]
+    for subset, score in iter_scored_subsets(selector.fit(X, y, groups)):
+        predictions = compute_svr_predictions(Z[:, subset], z, splits, kernel, epsilon=0.1)
+        assert score == pytest.approx(r2_score(observed, predictions), rel=1e-4, abs=1e-4)
 
 
 def test_scores_with_groups_match_leave_one_group_out():
