@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rfesvm.settings.constraints import POSITIVE_NUMBER
+from rfesvm.settings.declaration import POSITIVE_NUMBER
 
 
 def positive(name: str, value: Any) -> float:
