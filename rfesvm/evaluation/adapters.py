@@ -38,7 +38,7 @@ class ModelOutcome(TypedDict):
     predicted: NotRequired[list[int]]  # class codes, if they may not follow from `decisions`
     probabilities: NotRequired[list[list[float]]]
     features: NotRequired[list[int]]  # the columns that it uses
-    size: NotRequired[int]  # their number, if they are not listed
+    size: NotRequired[int]
     ranking: NotRequired[list[int]]
     size_curve: NotRequired[SizeCurve]
     notes: NotRequired[list[list[Any]]]  # the arguments of `Note.restore`
@@ -251,6 +251,8 @@ class SelectorAdapter(EstimatorAdapter):
             decisions = model.apply_svm(standardized[:, np.isin(features, model.positions)])
             scaled = scale_decisions(model.target, decisions)
             outcomes.append(ModelOutcome(decisions=scaled.tolist(), size=size))
+        # This one is also a baseline. Listing every subset would take much memory on wide data.
+        outcomes[-1]["features"] = np.unique(features).tolist()
         return outcomes
 
     def list_subsets(self, fitted: BaseRFE) -> list[list[int]]:

@@ -156,10 +156,9 @@ def _compare_models(
         difference, (low, high) = predictions.estimate_difference(other)
         sizes = [model.get("size", len(model.get("features", ()))) for model in models]
         overlaps = [
-            # Subsets of different sizes from one fit are nested.
-            np.isin(subset, model["features"]).mean() if "features" in model else size / len(subset)
-            for subset, model, size in zip(subsets, models, sizes, strict=True)
-            if subset
+            np.isin(subset, model["features"]).mean()
+            for subset, model in zip(subsets, models, strict=True)
+            if subset and "features" in model
         ]
         return {
             **{name: estimates.get(name, [None])[0] for name in task.metric_labels},
@@ -170,7 +169,7 @@ def _compare_models(
             "difference_interval": [low, high],
             "outcome": "better" if low > 0 else "worse" if high < 0 else "inconclusive",
             "size": float(np.median(sizes)),
-            "overlap": float(np.minimum(overlaps, 1).mean()) if overlaps else None,
+            "overlap": float(np.mean(overlaps)) if overlaps else None,
         }
 
     means = [np.delete(y, split.excluded).mean() for split in resampling.splits]
@@ -187,8 +186,8 @@ def _compare_models(
     # A fold has fewer features in all if one is constant in its training set.
     for size in max([model["size"] for model in fold.by_size] for fold in folds):
         models = [[item for item in fold.by_size if item["size"] <= size][-1] for fold in folds]
-        label = format_count(size, "feature")
-        by_size.append(score_model(models, label, f"the selection at {label}") | {"size": size})
+        label, exact = format_count(size, "feature"), {"size": size, "overlap": None}
+        by_size.append(score_model(models, label, f"the selection at {label}") | exact)
     by_block = {
         name: score_model(
             [fold.by_block[name] for fold in folds],

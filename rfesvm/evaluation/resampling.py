@@ -16,7 +16,7 @@ from rfesvm.evaluation.splits import (
     make_stratified_splits,
 )
 from rfesvm.notes import Note, Public
-from rfesvm.settings.constraints import is_integer
+from rfesvm.settings.declaration import is_integer
 from rfesvm.settings.evaluation import EvaluationSettings
 
 

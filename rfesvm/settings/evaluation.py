@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rfesvm.settings.constraints import require_choice, require_integer
-from rfesvm.settings.declaration import Constraint, declare_setting
+from rfesvm.settings.declaration import Constraint, declare_setting, require_choice, require_integer
 
 BASELINE_NAMES = ("all_features", "lasso", "ridge", "anova", "extra_trees", "covariates")
 
