@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from rfesvm.settings.constraints import BOOLEAN, NONE
-from rfesvm.settings.declaration import Constraint, declare_setting
+from rfesvm.settings.declaration import BOOLEAN, NONE, Constraint, declare_setting
 
 Scalar = str | int | float
 Scalars = Scalar | Collection[Scalar] | None
@@ -85,11 +84,7 @@ class DataSettings:
     """The arguments of `rfesvm.data.load_dataset`, which documents them."""
 
     path: PathLike | None = declare_setting(
-        None,
-        _PATH,
-        "The data file. By default the bundled example.",
-        syntax="text",
-        affects_result=False,
+        None, _PATH, "The data file. By default the bundled example.", syntax="text"
     )
     label: Scalar | None = _declare_name(
         "The column of classes or of the outcome, by name or position."
