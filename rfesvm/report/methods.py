@@ -234,7 +234,7 @@ def _describe_evaluation(record: RunResult) -> Iterator[str]:
     yield from describe_metrics(estimate)
     baselines = [item for item in estimate.baselines.values() if "interval" in item]
     if baselines:
-        described = "; ".join(item.get("description", item["label"]) for item in baselines)
+        described = "; ".join(item.get("description") or item["label"] for item in baselines)
         yield f"The baselines, on the same outer folds, were: {described}."
     if estimate.by_size:
         yield "The same folds scored the selection at fixed sizes, from one feature to all."

@@ -54,7 +54,7 @@ def test_methods_classic_run_names_only_steps_that_ran():
         ({"scaling": "log"}, "log-transformed"),
         ({"strategy": "weights"}, "recursive feature elimination [Guyon]"),
         ({"strategy": "floating"}, "floating backward elimination [Pudil]"),
-        ({"size": 6}, "no feature was removed"),
+        ({"cv": "auto"}, "under leave-one-out cross-validation"),
         ({"cv": KFold(20, 2)}, "stratified 12-fold cross-validation, repeated 2 times"),
         ({"scoring": "f1", "positive": "control"}, "F1 score for control"),
     ],

@@ -15,7 +15,7 @@ from rfesvm.results.saved_run import sort_selected_features
 from rfesvm.settings.keys import flatten_settings
 
 MAX_LISTED_FEATURES = 30
-_MAX_ENTERING_NAMES = 2
+_MAX_ENTERING_NAMES = 4
 _N_SMALL_SIZES = 4
 _METRICS_PER_LINE = 2
 
