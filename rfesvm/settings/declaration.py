@@ -41,7 +41,6 @@ class Declaration:
     help: str
     key: str | None = None  # the command-line key, where it differs from the field's name
     syntax: Syntax = "literal"
-    affects_result: bool = True
     # For a key of a config group, such as kernel.gamma: the choices that have it. None is all.
     applies_to: tuple[str, ...] | None = None
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats.mstats import winsorize
 
+from experiments.studies import rescaling
 from rfesvm.data.rescaling import compute_statistics, measure_shifts, rescale_features
 from rfesvm.errors import InputError
 
@@ -67,3 +68,10 @@ def test_rescale_features_without_training_statistics_raises():
     assert compute_statistics(X[["binary", "text"]]) == {}
     with pytest.raises(InputError, match="earlier release"):
         rescale_features(X, measure_shifts(X, {}))
+
+
+def test_rescaling_study_prints_a_row_for_each_case(monkeypatch, capsys):
+    monkeypatch.setattr(rescaling, "N_FEATURES", 12)
+    monkeypatch.setattr(rescaling, "N_COHORTS", 1)
+    rescaling.main(["--sets", "2"])
+    assert capsys.readouterr().out.count("±") == sum(map(len, rescaling.CASES.values()))
