@@ -98,7 +98,7 @@ def list_runs(server, request):
 
 @pytest.fixture
 def _without_figures(monkeypatch):
-    monkeypatch.setattr("rfesvm.report.run_report.list_run_plots", lambda run: [])
+    monkeypatch.setattr("rfesvm.report.plotting.Plot.files", {"svg": b""})
 
 
 def read_received(server, runs):
@@ -137,12 +137,11 @@ def write_dirty_table():
     table["f2"] = (table["f2"] + 5).where(table.index % 12 > 0, "<0.1")
     table["outcome copy"] = (table["label"] == "ill") * 10 + table["f4"].abs()
     table["dose"], table["flag"] = np.arange(36) // 2 % 3, np.arange(36) % 2
-    table.loc[1, "patient"] = None
-    table.loc[5, "f5"] = 777
+    table.loc[5, "f5"] = -999
     table.loc[30, [f"f{index}" for index in range(6)]] = table.iloc[2, :6]
     lines = table.to_csv(index=False).splitlines()
     lines[4] = f"#{lines[4]}"
-    text = "\n".join([f"Étude de {MARKER}", *lines, f"Données saisies par {MARKER}"])
+    text = "\n".join([f"Étude de {MARKER}", *lines, f"Saisi par {MARKER}" + "," * 14, ""])
     Path("data.csv").write_text(text, "cp1252")
     return ["data.csv", "data.confounds=dose", "data.exclude=[remark,site]"]
 
@@ -168,7 +167,9 @@ def write_transposed_export():
 def write_joined_tables():
     table = make_table()
     table.iloc[1:].drop(columns=["f0", "f1", "f2"]).to_csv("data.csv", index=False)
-    table.loc[:33, ["id", "f0", "f1", "f2"]].to_excel("assay.xlsx", index=False)
+    with pd.ExcelWriter("assay.xlsx") as writer:
+        table.loc[:33, ["id", "f0", "f1", "f2"]].to_excel(writer, sheet_name="assay", index=False)
+        pd.DataFrame({"operator": [MARKER]}).to_excel(writer, sheet_name="about", index=False)
     return ["data.csv", "data.join=assay.xlsx", "data.exclude=[remark,site]"]
 
 
@@ -199,8 +200,8 @@ def write_continuous_outcome():
 
 
 def write_matlab_file():
-    table = make_table()
-    savemat("data.mat", {"X": table.iloc[:, :6].to_numpy(), "y": np.arange(36) // 2 % 2})
+    X = make_table().iloc[[*range(35), 3], :6].to_numpy()  # with a duplicate
+    savemat("data.mat", {"X": X, "y": np.arange(36) // 2 % 2})
     return ["data.mat"]
 
 
@@ -213,14 +214,16 @@ def write_degenerate_search():
 
 
 def write_sites():
-    make_table().to_csv("data.csv", index=False)
+    table = make_table()
+    table.loc[1::2, "patient"] = None  # Only a patient's first row has the id.
+    table.to_csv("data.csv", index=False)
     settings = ["harmonization=combat", "evaluation.folds=site", "evaluation.repeats=2"]
     return ["data.csv", "data.sites=site", "data.exclude=remark", *settings]
 
 
 WRITERS = [function for name, function in globals().items() if name.startswith("write_")]
 # Their notes are those of `rfesvm predict`, which logs nothing.
-UNTRACKED_MODULES = ("cohort.py", "model_columns.py", "overlap.py", "predict.py")
+UNTRACKED_MODULES = ("cohort", "model_columns", "overlap", "predict", "rescaling")
 
 
 def list_notes_with_values():
@@ -231,7 +234,7 @@ def list_notes_with_values():
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "Note"
         if {keyword.arg for keyword in node.keywords} - {"kind"}
-        if path.name not in UNTRACKED_MODULES
+        if not path.name.startswith(UNTRACKED_MODULES)
     }
 
 
