@@ -121,15 +121,15 @@ class RunComparison:
     def headline(self) -> Headline | None:
         """None without nested estimates, or if choosing among the rows cannot be corrected."""
         best, *others = self.rows
-        if not best.estimates or (others and not self.runs_have_predictions):
+        if not best.estimates or (others and not best.runs[0].has_predictions):
             return None
         metric, score = self.task.primary_label, best.score
         if self.corrected:
             n_worse = sum(row.difference.interval[1] < 0 for row in others if row.difference)
             text = (
                 f"{best.label} is the best of {len(self.rows)} configurations, and clearly ahead "
-                f"of {n_worse}. Its own estimate, {format_score(score.value)}, is inflated by "
-                "that choice: report the corrected one."
+                f"of {n_worse or 'none'} of the others. Its own estimate, "
+                f"{format_score(score.value)}, is inflated by that choice: report the corrected one."
             )
             return Headline(f"Corrected {metric} of the best settings", self.corrected, text)
         title, text = f"{capitalize_first(metric)} to expect on new samples", ""
@@ -147,10 +147,6 @@ class RunComparison:
                 "the mean, not the highest."
             )
         return Headline(title, score, text)
-
-    @property
-    def runs_have_predictions(self) -> bool:
-        return self.rows[0].runs[0].has_predictions
 
 
 def compare_runs(runs: Sequence[NamedRun]) -> list[RunComparison]:
@@ -226,7 +222,7 @@ def _rank_rows(members: Iterable[list[NamedRun]], prefix: str, is_partial: bool)
         best = rows[0]
         if all(_are_identical(row, best) for row in rows):
             rows.sort(key=lambda row: (row.size, row.seconds))
-            rows[1:] = [replace(row, is_identical=True) for row in rows[1:]]
+            rows[1:] = [Row(row.runs, "", Score(0, [0, 0]), True) for row in rows[1:]]
         else:
             options = _get_resampling_units(best.predictions, estimates[0])
             tables = [row.predictions for row in rows]
@@ -234,7 +230,6 @@ def _rank_rows(members: Iterable[list[NamedRun]], prefix: str, is_partial: bool)
             for index, row in enumerate(rows[1:], 1):
                 difference = Score(*compute_paired_difference(tables[index], tables[0], **options))
                 rows[index] = Row(row.runs, "", difference, _are_identical(row, best))
-        rows[1:] = [replace(row, difference=row.difference or Score(0, [0, 0])) for row in rows[1:]]
     title = prefix + _make_title(rows, shared)
     return RunComparison(title, shared, _add_labels(rows, shared), corrected, is_partial)
 

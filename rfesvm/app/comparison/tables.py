@@ -188,7 +188,7 @@ def _iter_cells(
                 value = fmean(item.baselines[name][task.primary_metric] for item in estimates)
                 yield capitalize_first(baseline["label"]), make_score_cell(value, None)
         stability = _average_defined(item.stability for item in estimates)
-        yield "Stability", Cell(MISSING if stability is None else f"{stability:z.2f}")
+        yield "Stability", make_score_cell(stability, None)
     yield "Size", Cell(f"{round(row.size, 1):,g}")
     if len(comparison.rows) > 1 or len(comparison.rows[0].runs) > 1:
         yield "Overlap", Cell(f"{_compute_overlap(row, comparison):.2f}")

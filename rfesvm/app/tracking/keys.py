@@ -149,15 +149,13 @@ def _escape_character(match: re.Match[str]) -> str:
 
 
 def _describe_result(record: RunResult, zero_score_note: str) -> str:
-    names = record.selected_features
+    """The UI shows two paragraphs until it is expanded: the estimate, then the subset."""
+    names, headline = record.selected_features, capitalize_first(format_headline(record))
+    scope = ", not corrected for the sweep" if record.in_sweep else ""
+    summary = f"{headline}{scope}. The search's own scores are optimistic. {zero_score_note}"
+    subset = f"{format_count(len(names), 'selected feature')}: {', '.join(names)}"
     return _format_description(
-        [
-            f"{capitalize_first(format_headline(record))}.",
-            record.estimate.verdict if record.estimate else "",
-            "It is not corrected for the choice among the sweep's jobs." * record.in_sweep,
-            f"The search's own scores are optimistic. {zero_score_note}",
-            f"{format_count(len(names), 'selected feature')}: {', '.join(names)}",
-        ]
+        [summary, subset, record.estimate.verdict if record.estimate else ""]
     )
 
 
@@ -190,7 +188,7 @@ def _list_limits(prefix: str, interval: Sequence[float] | None) -> list[Point]:
 def _iter_estimate_points(estimate: Estimate) -> Iterator[Point]:
     primary, secondary = estimate.primary_metric, get_task(estimate.task).secondary_metric
     yield from _list_headline_points(primary, estimate.score, estimate.interval)
-    for name in estimate.scores.keys() - {primary}:
+    for name in sorted(estimate.scores.keys() - {primary}):
         yield Point(f"estimate_{name}", estimate.scores[name])
         yield from _list_limits(f"estimate_{name}", estimate.intervals.get(name))
     for kind, models in (("baseline", estimate.baselines), ("block", estimate.by_block)):

@@ -1,5 +1,6 @@
 import html
 import json
+import re
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -89,6 +90,16 @@ def test_log_results_records_rounds_settings_summary_and_files(tracker, client, 
     assert f"{estimate['balanced_accuracy']:.3f}" in description
     assert ", ".join(selected).replace("\\", "") in description
     assert "<b>" not in run.data.tags["mlflow.note.content"]
+
+
+def test_result_points_include_each_block(finished):
+    _, _, saved, output_directory = finished
+    scores = {"balanced_accuracy": 0.6, "difference": 0.1, "difference_interval": [-0.1, 0.3]}
+    estimate = replace(saved.record.estimate, by_block={"rna": scores, "rna (2)": scores})
+    run = SavedRun(replace(saved.record, estimate=estimate), output_directory)
+    metrics = {key: value for key, value, _ in keys.iter_result_points(run)}
+    assert (metrics["block_rna"], metrics["block_rna_difference_low"]) == (0.6, -0.1)
+    assert sum(bool(re.fullmatch(r"block_rna _2_-\w{8}", key)) for key in metrics) == 1
 
 
 def test_build_params_similar_columns_get_distinct_keys(tracker, client, tmp_path):

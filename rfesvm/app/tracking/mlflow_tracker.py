@@ -1,3 +1,0 @@
-"""An alias, until its last importer has moved."""
-
-from rfesvm.app.tracking.tracker import MlflowTracker as MlflowTracker
