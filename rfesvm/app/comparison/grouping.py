@@ -129,7 +129,8 @@ class RunComparison:
             text = (
                 f"{best.label} is the best of {len(self.rows)} configurations, and clearly ahead "
                 f"of {n_worse or 'none'} of the others. Its own estimate, "
-                f"{format_score(score.value)}, is inflated by that choice: report the corrected one."
+                f"{format_score(score.value)}, is inflated by that choice: report the "
+                "corrected one."
             )
             return Headline(f"Corrected {metric} of the best settings", self.corrected, text)
         title, text = f"{capitalize_first(metric)} to expect on new samples", ""

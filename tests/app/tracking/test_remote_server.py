@@ -254,7 +254,7 @@ def test_every_note_reaches_server_without_ids(server, run_remote, list_runs, mo
         assert status == 0, write_files.__name__
     runs = list_runs()
     assert [run.info.status for run in runs] == ["FINISHED"] * len(WRITERS)
-    assert f"No label for '{MARKER}" in Path("write_label_file/report.html").read_text("utf-8")
+    assert f"No label for '{MARKER}" in Path("write_label_file/result.json").read_text("utf-8")
     received = read_received(server, runs)
     assert "no label for [withheld]" in received
     assert MARKER not in received
