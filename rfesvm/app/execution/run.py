@@ -61,7 +61,8 @@ class RunInputs:
 
     def __init__(self, config: RunConfig) -> None:
         config.validate_values()
-        self.dataset = data = load_dataset(**vars(config.data) | {"task": config.search.task})
+        arguments: dict[str, Any] = {**vars(config.data), "task": config.search.task}
+        self.dataset = data = load_dataset(**arguments)
         self._second_class = _find_second_class(data.y)
         search = config.search.resolve_task(data.task)
         if search.positive == SECOND_CLASS:
