@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 
 from experiments.selection import summary
 from experiments.selection.datasets import DESIGNS, GeneratedDataset, StoredDataset
-from experiments.selection.methods import DEFAULT, LASSO, METHODS, make_variant
+from experiments.selection.methods import METHODS_BY_TASK, make_variant
 from experiments.selection.protocol import score_dataset
 from experiments.studies.tables import format_table, write_table
 
@@ -20,9 +20,12 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", nargs="?", type=Path, help="of .npz files with X and y")
     parser.add_argument("--seeds", type=int, default=40, help="per generated design; 0 skips them")
-    parser.add_argument("--methods", nargs="*", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--task", choices=METHODS_BY_TASK, default="binary")
     parser.add_argument(
-        "--variants", nargs="*", default=[], metavar="KEY=VALUE", help="further RFESVM settings"
+        "--methods", nargs="*", help="the peers beside the reference; all by default"
+    )
+    parser.add_argument(
+        "--variants", nargs="*", default=[], metavar="KEY=VALUE", help="further settings"
     )
     parser.add_argument("--cache", type=Path, default=Path(".selection_cache"))
     parser.add_argument("--jobs", type=int, default=1)
@@ -36,8 +39,12 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
 def collect_scores(
     datasets: list[StoredDataset] | list[GeneratedDataset], arguments: argparse.Namespace
 ) -> pd.DataFrame:
-    methods = {name: METHODS[name]() for name in [DEFAULT, LASSO, *arguments.methods]}
-    methods |= {f"rfesvm, `{text}`": make_variant(text) for text in arguments.variants}
+    factories = METHODS_BY_TASK[arguments.task]
+    names = factories if arguments.methods is None else [*list(factories)[:2], *arguments.methods]
+    methods = {name: factories[name]() for name in names}
+    methods |= {
+        f"rfesvm, `{text}`": make_variant(text, arguments.task) for text in arguments.variants
+    }
     pairs = [(method, dataset) for method in methods for dataset in datasets]
     tables = Parallel(arguments.jobs)(
         delayed(score_dataset)(methods[method], dataset, arguments.cache)
@@ -50,11 +57,12 @@ def collect_scores(
 def main(argv: list[str] | None = None) -> None:
     arguments, tables = parse_arguments(argv), {}
     if arguments.directory:
-        stored = [StoredDataset(path) for path in sorted(arguments.directory.glob("*.npz"))]
+        paths = sorted(arguments.directory.glob("*.npz"))
+        stored = [StoredDataset(path, arguments.task) for path in paths]
         scores = collect_scores(stored, arguments)
-        tables["methods"] = summary.summarize_methods(scores)
-        tables["data sets"] = summary.summarize_datasets(scores)
-    if arguments.seeds:
+        tables[arguments.task] = summary.summarize_methods(scores)
+        print(format_table(summary.summarize_datasets(scores)))
+    if arguments.seeds and arguments.task == "binary":
         generated = [GeneratedDataset(*design, arguments.seeds) for design in DESIGNS]
         tables["designs"] = summary.summarize_designs(collect_scores(generated, arguments))
     for name, rows in tables.items():

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import RepeatedStratifiedKFold
+from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
 
+N_FOLDS = 5
 N_INFORMATIVE = 6
 N_TEST_SAMPLES = 600
 BLOCK_SIZE = 10
@@ -23,9 +24,10 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredDataset:
-    """An ``.npz`` file with `X` and a binary `y`, split by 5-fold cross-validation twice."""
+    """An ``.npz`` file with `X` and `y`, split by 5-fold cross-validation twice."""
 
     path: Path
+    task: str = "binary"
 
     @property
     def name(self) -> str:
@@ -34,7 +36,8 @@ class StoredDataset:
     def iter_splits(self) -> Iterator[Split]:
         with np.load(self.path) as arrays:
             X, y = arrays["X"].astype(float), arrays["y"]
-        splitter = RepeatedStratifiedKFold(n_splits=5, n_repeats=2, random_state=0)
+        splitter_class = RepeatedKFold if self.task == "regression" else RepeatedStratifiedKFold
+        splitter = splitter_class(n_splits=N_FOLDS, n_repeats=2, random_state=0)
         for train, test in splitter.split(X, y):
             yield Split(X[train], y[train], X[test], y[test])
 

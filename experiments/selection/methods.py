@@ -4,19 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 import yaml
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.feature_selection import RFECV, SelectKBest
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LassoCV, LogisticRegressionCV, RidgeCV
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from rfesvm import RFESVM
+from rfesvm import RFESVM, RFESVR
 
 DEFAULT, CLASSIC, LASSO = "rfesvm", "rfesvm, classic settings", "LASSO"
+ALL_FEATURES = "SVM on all features"
 CLASSIC_PARAMETERS = {
     "C": 1.0,
     "scaling": "standard",
@@ -26,10 +27,21 @@ CLASSIC_PARAMETERS = {
 }
 
 
-def make_standardized(classifier: BaseEstimator) -> Pipeline:
-    """Put median imputation and standardization before `classifier`."""
+class RangeClipper(TransformerMixin, BaseEstimator):
+    """Clips standardized values to the training range or ±4, whichever is wider, as RFESVR does."""
+
+    def fit(self, X: np.ndarray, y: object = None) -> "RangeClipper":
+        self.bounds_ = np.minimum(X.min(axis=0), -4), np.maximum(X.max(axis=0), 4)
+        return self
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        return X.clip(*self.bounds_)
+
+
+def make_standardized(*steps: BaseEstimator) -> Pipeline:
+    """Put median imputation and standardization before `steps`."""
     imputer = SimpleImputer(strategy="median", keep_empty_features=True)
-    return make_pipeline(imputer, StandardScaler(), classifier)
+    return make_pipeline(imputer, StandardScaler(), *steps)
 
 
 def make_lasso() -> Pipeline:
@@ -61,10 +73,11 @@ def make_extra_trees() -> Pipeline:
     return make_standardized(ExtraTreesClassifier(300, class_weight="balanced", random_state=0))
 
 
-def make_variant(settings: str) -> RFESVM:
+def make_variant(settings: str, task: str = "binary") -> BaseEstimator:
     """Return the default selector with space-separated overrides, such as "C=1 size=8"."""
     pairs = (item.split("=", 1) for item in settings.split())
-    return RFESVM(**{name: yaml.safe_load(value) for name, value in pairs})
+    parameters = {name: yaml.safe_load(value) for name, value in pairs}
+    return METHODS_BY_TASK[task][DEFAULT]().set_params(**parameters)
 
 
 METHODS: dict[str, Callable[[], BaseEstimator]] = {
@@ -73,8 +86,18 @@ METHODS: dict[str, Callable[[], BaseEstimator]] = {
     "extra trees": make_extra_trees,
     "ANOVA filter": make_anova_filter,
     "RFECV": make_rfecv,
-    "SVM on all features": lambda: make_standardized(SVC(kernel="linear")),
+    ALL_FEATURES: lambda: make_standardized(SVC(kernel="linear")),
     CLASSIC: lambda: RFESVM(**CLASSIC_PARAMETERS),
+}
+# The second method of each task is the reference of the paired differences.
+METHODS_BY_TASK: dict[str, dict[str, Callable[[], BaseEstimator]]] = {
+    "binary": METHODS,
+    "multiclass": {name: METHODS[name] for name in (DEFAULT, ALL_FEATURES)},
+    "regression": {
+        DEFAULT: RFESVR,
+        LASSO: lambda: make_standardized(RangeClipper(), LassoCV(alphas=30, cv=5)),
+        "ridge": lambda: make_standardized(RangeClipper(), RidgeCV(np.logspace(-3, 5, 30))),
+    },
 }
 
 
@@ -83,8 +106,8 @@ def get_support_mask(fitted: BaseEstimator) -> np.ndarray:
     step = fitted[-1] if isinstance(fitted, Pipeline) else fitted
     if isinstance(step, GridSearchCV):
         return step.best_estimator_[0].get_support()
-    if isinstance(step, LogisticRegressionCV):
-        return step.coef_.any(axis=0)
+    if isinstance(step, LogisticRegressionCV | LassoCV):
+        return np.atleast_2d(step.coef_).any(axis=0)
     if hasattr(step, "get_support"):
         return step.get_support()
     return np.ones(step.n_features_in_, dtype=bool)

@@ -7,6 +7,7 @@ from experiments.selection.methods import DEFAULT, LASSO
 from experiments.studies.tables import format_mean_and_error
 
 Rows = list[dict[str, object]]
+METRIC_HEADINGS = {"auc": "AUC", "balanced_accuracy": "Balanced accuracy", "r2": "R²"}
 
 
 def format_difference(differences: ArrayLike) -> str:
@@ -19,27 +20,35 @@ def _average_splits(scores: pd.DataFrame, column: str, statistic: str = "mean") 
 
 
 def summarize_methods(scores: pd.DataFrame) -> Rows:
-    """One row per method, paired with LASSO over the data sets."""
+    """One row per method, with its first metric's paired difference from the second method."""
     sizes = _average_splits(scores, "size", "median").median()
-    rows: Rows = [{"Method": method} for method in sizes.index]
-    for heading, column in (("AUC", "auc"), ("Balanced accuracy", "balanced_accuracy")):
-        means = _average_splits(scores, column)
-        for row, method in zip(rows, sizes.index, strict=True):
-            row[heading] = f"{means[method].mean():.3f}"
-            difference = format_difference(means[method] - means[LASSO])
-            row[f"{heading} − LASSO's"] = "" if method == LASSO else difference
-    return [row | {"Median size": f"{size:,.0f}"} for row, size in zip(rows, sizes, strict=True)]
+    means = {
+        heading: _average_splits(scores, column)
+        for column, heading in METRIC_HEADINGS.items()
+        if column in scores
+    }
+    primary, reference = next(iter(means.values())), sizes.index[1]
+    return [
+        {
+            "Method": method,
+            **{heading: f"{table[method].mean():.3f}" for heading, table in means.items()},
+            "Difference": (method != reference)
+            * format_difference(primary[method] - primary[reference]),
+            "Median size": f"{size:,.0f}",
+        }
+        for method, size in sizes.items()
+    ]
 
 
 def summarize_datasets(scores: pd.DataFrame) -> Rows:
-    """One row per data set with each method's AUC, from rfesvm's largest loss to LASSO."""
-    means = _average_splits(scores, "auc")
-    means = means.loc[(means[DEFAULT] - means[LASSO]).sort_values().index]
+    """One row per data set with each method's first metric, from rfesvm's largest loss."""
+    means = _average_splits(scores, next(name for name in METRIC_HEADINGS if name in scores))
+    means = means.loc[(means[DEFAULT] - means.iloc[:, 1]).sort_values().index]
     return [{"Data": name, **row.map("{:.3f}".format)} for name, row in means.iterrows()]
 
 
 def summarize_designs(scores: pd.DataFrame) -> Rows:
-    """One row per generated design, paired with LASSO over the seeds."""
+    """One row per generated design, averaged over the seeds."""
     rows: Rows = []
     for name, design in scores.groupby("dataset", sort=False):
         auc = design.pivot_table("auc", "split", "method", sort=False)
@@ -47,8 +56,7 @@ def summarize_designs(scores: pd.DataFrame) -> Rows:
         rows.append(
             {
                 "Design": name,
-                **auc.mean().map("{:.3f}".format),
-                "rfesvm − LASSO": format_difference(auc[DEFAULT] - auc[LASSO]),
+                **auc.filter([DEFAULT, LASSO, "RFECV"]).mean().map("{:.3f}".format),
                 "Median size": f"{default['size'].median():.0f}",
                 "Informative": f"{default['informative_fraction'].mean():.0%}",
             }

@@ -161,7 +161,7 @@ class InnerChoice:
     def get_combination(self, size: int) -> int:
         """Return the index of the best combination at the largest compared size up to `size`."""
         index = self.result.sizes.searchsorted(size, side="right") - 1
-        return int(self.best_combinations[max(index, 0)])
+        return int(self.best_combinations[max(int(index), 0)])
 
 
 def list_candidate_sizes(constraints: SearchConstraints) -> Indices:

@@ -3,7 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import RepeatedStratifiedKFold, cross_validate
+from sklearn.dummy import DummyRegressor
+from sklearn.model_selection import (
+    KFold,
+    RepeatedStratifiedKFold,
+    cross_val_predict,
+    cross_validate,
+)
 
 from experiments.selection import __main__ as command
 from experiments.selection import methods, protocol, summary
@@ -56,11 +62,26 @@ def test_each_method_selects_informative_features(name):
     assert scores["informative_fraction"] >= 0.75
 
 
+def test_score_dataset_regression_pools_r2_against_training_mean(tmp_path):
+    X = np.random.default_rng(0).normal(size=(40, 4))
+    y = X[:, 0] + X[:, 3]
+    np.savez(tmp_path / "continuous.npz", X=X[:, :3], y=y)
+    estimator = methods.METHODS_BY_TASK["regression"]["LASSO"]()
+    dataset = StoredDataset(tmp_path / "continuous.npz", "regression")
+    folds = KFold(5, shuffle=True, random_state=0)
+    error, null_error = (
+        np.square(cross_val_predict(model, X[:, :3], y, cv=folds) - y).sum()
+        for model in (estimator, DummyRegressor())
+    )
+    scores = protocol.score_dataset(estimator, dataset, tmp_path)
+    assert scores["r2"][0] == pytest.approx(1 - error / null_error)
+
+
 def test_summarize_methods_pairs_by_dataset():
     rows = [("rfesvm", "a", 0.8), ("rfesvm", "b", 0.6), ("LASSO", "a", 0.7), ("LASSO", "b", 0.3)]
     scores = pd.DataFrame(rows, columns=["method", "dataset", "auc"])
     default, _ = summary.summarize_methods(scores.assign(balanced_accuracy=0.5, size=3))
-    assert (default["AUC"], default["AUC − LASSO's"]) == ("0.700", "+0.200 ± 0.100")
+    assert (default["AUC"], default["Difference"]) == ("0.700", "+0.200 ± 0.100")
 
 
 @pytest.mark.filterwarnings("ignore")
