@@ -18,7 +18,7 @@ from rfesvm.preprocessing.regression import (
     find_adjustable_columns,
     fit_slopes,
 )
-from rfesvm.preprocessing.scaling import SCALERS, Scaler, iter_column_blocks
+from rfesvm.preprocessing.scaling import SCALERS, Scaler, cap_gross_outliers, iter_column_blocks
 from rfesvm.preprocessing.table import ParsedColumns, convert_to_sites
 
 # With `clip`, a new standardized value may reach this, or the training range if that is wider.
@@ -55,7 +55,7 @@ class Preprocessor:
         """Return the fitted steps and their (columns, samples) output.
 
         `sites` turns ComBat on. `clip` bounds new values, whose effect on a continuous prediction
-        would otherwise have no limit.
+        would otherwise have no limit, and under blended scaling gross training values too.
         """
         feature_encoding, confound_encoding = Encoding.fit(features), Encoding.fit(confounds)
         columns = feature_encoding.transform(features)
@@ -64,6 +64,8 @@ class Preprocessor:
         magnitudes = np.maximum(columns.max(axis=1), -columns.min(axis=1))
         varies = scale > ROUNDING_TOLERANCE * magnitudes
 
+        if clip and scaling == "blended":
+            cap_gross_outliers(columns)
         scaler = SCALERS[scaling].fit_transform(columns)
         if scaling != "standard":
             scale = _compute_standard_deviations(columns, feature_encoding)

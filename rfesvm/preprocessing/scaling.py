@@ -18,6 +18,8 @@ _BLOCK_SIZE = 1 << 16
 MAX_Z_SCORE = 3.0
 # Of the z-scores, relative to the normal scores. Equal weights predict worse on narrow data.
 Z_SCORE_WEIGHT = 3.0
+# A gross outlier lies this many widths beyond the central 90% of its column.
+OUTLIER_DISTANCE = 5.0
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,15 @@ class BlendedScaler(QuantileScaler):
 
 
 SCALERS = {scaler.name: scaler for scaler in (Scaler, QuantileScaler, BlendedScaler, LogScaler)}
+
+
+def cap_gross_outliers(columns: Floats) -> None:
+    """Cap in place the values that would inflate a standard deviation, as a lost decimal does."""
+    n_outside = -(-columns.shape[1] // 20)
+    for block in iter_column_blocks(columns):
+        low, high = np.sort(columns[block], axis=1)[:, [n_outside, -1 - n_outside]].T[:, :, None]
+        margin = np.where(high > low, OUTLIER_DISTANCE * (high - low), np.inf)
+        columns[block] = columns[block].clip(low - margin, high + margin)
 
 
 def iter_column_blocks(columns: Floats) -> Iterator[slice]:

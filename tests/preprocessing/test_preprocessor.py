@@ -135,3 +135,12 @@ def test_transform_clip_bounds_new_values_by_training_range_or_four():
     new = pd.DataFrame({"even": [1e6, -1e6, 3.0], "spike": [1e6, -1e6, 0.0]})
     expected = [[4, -4, output["even"][3]], [output["spike"][0], -4, output["spike"][1]]]
     np.testing.assert_allclose(preprocessor.transform(*split_table(new)), expected)
+
+
+def test_fit_clip_gross_training_outlier_keeps_the_other_values_apart():
+    clean = np.random.default_rng(0).normal(size=150)
+    frame = pd.DataFrame({"x": np.r_[1e6, clean[1:]], "sparse": np.eye(150)[0]})
+    _, output = fit_preprocessor(frame, scaling="blended", clip=True)
+    assert np.corrcoef(output["x"][1:], clean[1:])[0, 1] > 0.99
+    assert output["x"][1:].std() > 0.85
+    assert output["sparse"].std() == pytest.approx(1)
