@@ -194,11 +194,12 @@ def _build_dataset(
     settings: DataSettings,
     task: TaskName | Literal["auto"],
 ) -> Dataset:
-    headers = [read_column_names(find_file(p), source) for p in _list_paths(settings.features_from)]
+    stored_blocks, paths = (table.layout or {}).get("blocks"), _list_paths(settings.features_from)
+    headers = [read_column_names(find_file(path), source, stored_blocks) for path in paths]
     unavailable = [
         column
-        for column in range(len(table.names) if headers else 0)
-        if all(header.find(table.get_header_name(column)) is None for header in headers)
+        for column, column_name in enumerate(table.names if headers else ())
+        if all(header.find(column_name) is None for header in headers)
     ]
     roles = ColumnRoles(table, settings, task, unavailable)
     table, groups = roles.table, roles.groups

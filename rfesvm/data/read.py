@@ -1,9 +1,10 @@
 """Read a file into a `Table`, with its label table and the tables of ``data.join``."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from rfesvm.data.formats import read_file
 from rfesvm.data.limits import check_sample_count
 from rfesvm.data.names import NameIndex
 from rfesvm.data.parsing.ids import find_id_match, list_id_vectors
-from rfesvm.data.parsing.join import join_label_table, join_tables
+from rfesvm.data.parsing.join import find_stored_block, join_label_table, join_tables
 from rfesvm.data.parsing.table import Table
 from rfesvm.data.source import PathLike, Source, find_file
 from rfesvm.errors import InputError
@@ -71,16 +72,21 @@ def read_table(
         return table.to_frame(columns, text, cell_format)
 
 
-def read_column_names(path: PathLike, source: Source) -> NameIndex:
+def read_column_names(
+    path: PathLike, source: Source, blocks: Mapping[str, Any] | None = None
+) -> NameIndex:
     """Return the names that a file's features may have: its header, and its columns of ids.
 
-    In a file with samples in columns, one of the latter names the features.
+    In a file with samples in columns, one of the latter names the features. A name that
+    several training `blocks` share is qualified by the block that the file is, as in prediction.
     """
     path = source.find_neighbor(path) or find_file(path)
     with prefix_errors_with_file_name(path):
         table = _read_checked(source.make_secondary(path))
     columns = [v.cells for v in list_id_vectors(table) if not v.index or table.is_text(v.index)]
-    return NameIndex([*dict.fromkeys(name for cells in (table.names, *columns) for name in cells)])
+    names = dict.fromkeys(name for cells in (table.names, *columns) for name in cells)
+    block, shared = find_stored_block(table.name, set(names), blocks) if blocks else ("", set())
+    return NameIndex([f"{name} ({block})" if name in shared else name for name in names])
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from rfesvm.data import load_dataset
@@ -169,3 +170,13 @@ def test_load_dataset_features_from_keeps_shared_features(tmp_path):
     dataset = load_dataset(write_file(tmp_path, make_patients()), features_from=cohort)
     assert list(dataset.X.columns) == ["age", "texture"]
     assert set(dataset.set_aside.values()) == {"not in the file of data.features_from"}
+
+
+def test_load_dataset_constant_of_repeated_subjects_gets_no_warning(tmp_path):
+    rng, subjects = np.random.default_rng(0), np.arange(300) // 10
+    frame = pd.DataFrame({"subject": subjects, "label": subjects % 2, "x": rng.normal(size=300)})
+    frame["age"] = rng.uniform(40, 80, 30).round(2)[subjects]
+    frame["follow_up"] = rng.uniform(0, 1, 300) + 5 * frame["label"]
+    notes = load_dataset(write_file(tmp_path, frame)).notes
+    (warning,) = (note for note in notes if note.kind == "warning")
+    assert "cells: 'follow_up'." in warning

@@ -57,7 +57,7 @@ def join_label_table(table: Table, labels: Table, origin: str, source: Source) -
     if source.is_prediction:
         return joined
     unlabeled = np.array(table.get_cells(match.data.index))[match.rows < 0]
-    _note_dropped(joined, match, unlabeled, origin, "No label for")
+    _note_dropped(joined, match, unlabeled, quoted.text, "No label for")
     return joined.select_rows(match.rows >= 0)
 
 
@@ -82,7 +82,7 @@ def _note_dropped(table: Table, match: IdMatch, ids: np.ndarray, origin: str, ph
     """Count and name the samples that are left out because `origin` lacks them."""
     if len(ids):
         template = "Samples that {origin} lacks were left out: {n:,}."
-        table.notes.append(Note(template, "method", origin=Public(quote_text(origin)), n=len(ids)))
+        table.notes.append(Note(template, "method", origin=Public(origin), n=len(ids)))
         listed = format_quoted_list(ids, limit=_MAX_LISTED_SAMPLES)
         note = Note("{phrase} {ids}.", phrase=Public(phrase), ids=listed)
         table.add_value_note(match.data.index, note)
@@ -158,10 +158,14 @@ def join_tables(tables: Sequence[Table], source: Source) -> Table:
     stored = (source.layout or {}).get("blocks", {})
     if len(tables) == 1 and not stored:
         return tables[0]
-    blocks = reduce(_add_block, tables[1:], [tables[0]])
+    first = tables[0]
+    origin = quote_text(first.name) + (" or the label table" if source.reference else "")
+    aligned = [_align_block(first, other, origin) for other in tables[1:]]
+    is_complete = np.all([np.ones(len(first), dtype=bool), *(mask for _, mask in aligned)], axis=0)
+    blocks = [block.select_rows(is_complete) for block in (first, *(item for item, _ in aligned))]
     features = [block.select_columns(block.own_columns) for block in blocks]
     for block in features if stored else ():
-        block.name, shared = _find_stored_block(block, stored)
+        block.name, shared = find_stored_block(block.name, set(block.names), stored)
         _qualify_names(block, shared, source)
     if (repeated := Counter(block.name for block in features).most_common(1)[0])[1] > 1:
         raise InputError(f"data.join: two tables are named {quote_text(repeated[0])}. Rename one.")
@@ -180,21 +184,21 @@ def join_tables(tables: Sequence[Table], source: Source) -> Table:
     return replace(joined, blocks={b.name: b.names for b in features}, layout={"blocks": layouts})
 
 
-def _add_block(blocks: list[Table], other: Table) -> list[Table]:
-    """Return `blocks` and `other`, with the samples that all of them have, in the same order."""
-    first, match = blocks[0], _match_block(blocks[0], other)
+def _align_block(first: Table, other: Table, first_origin: str) -> tuple[Table, np.ndarray]:
+    """Return `other` in the row order of `first`, and the mask of the samples that it has."""
+    match = _match_block(first, other)
     is_matched = match.rows >= 0
     first.notes += [
         Note("{name}: {note}", n.kind, name=Public(other.name), note=n) for n in other.notes
     ]
-    for name, ids in (
-        (other.name, np.array(first.get_cells(match.data.index))[~is_matched]),
-        (first.name, np.delete(other.get_cells(match.reference.index), match.rows[is_matched])),
+    for origin, ids in (
+        (quote_text(other.name), np.array(first.get_cells(match.data.index))[~is_matched]),
+        (first_origin, np.delete(other.get_cells(match.reference.index), match.rows[is_matched])),
     ):
-        _note_dropped(first, match, ids, name, f"{quote_text(name)} has no row for")
+        _note_dropped(first, match, ids, origin, f"{origin} has no row for")
     if not match.data.is_unique and not match.sample_names:
         first.subject_column = match.data.index  # a subject's rows share the values of `other`
-    return [block.select_rows(is_matched) for block in [*blocks, _align_rows(first, other, match)]]
+    return _align_rows(first, other, match), is_matched
 
 
 def _match_block(table: Table, other: Table) -> IdMatch:
@@ -232,24 +236,26 @@ def _drop_copies(blocks: list[Table]) -> list[Table]:
     return [block.select_columns(kept[block.name]) for block in blocks]
 
 
-def _find_stored_block(block: Table, stored: Mapping[str, Any]) -> tuple[str, set[str]]:
-    """Return the training block that `block` is, by its name or columns, and its shared names."""
-    names, scores = set(block.names), {}
+def find_stored_block(
+    table_name: str, names: set[str], stored: Mapping[str, Any]
+) -> tuple[str, set[str]]:
+    """Return the training block that a table is, by its name or columns, and its shared names."""
+    scores = {}
     for name, item in stored.items():
         n_own, n_shared = (len(names.intersection(item[key])) for key in ("own", "shared"))
-        is_in_name = re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", block.name) is not None
+        is_in_name = re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", table_name) is not None
         # Beside many shared names, a few others may be just the ids and the label.
         is_decisive = n_own > min(n_shared, _N_SIGNATURE_NAMES / 2)
-        scores[name] = name == block.name, is_in_name, n_own * is_decisive
+        scores[name] = name == table_name, is_in_name, n_own * is_decisive
     best = [name for name, score in scores.items() if score == max(scores.values())]
     if len(best) == 1:
         return best[0], set(stored[best[0]]["shared"])
     if any(names.intersection(stored[name]["shared"]) for name in best):
         raise InputError(
-            f"{quote_text(block.name)} could be the run's table {format_quoted_list(best, 'or')}. "
+            f"{quote_text(table_name)} could be the run's table {format_quoted_list(best, 'or')}. "
             "Put that name in the name of its file or sheet."
         )
-    return block.name, set()
+    return table_name, set()
 
 
 def _qualify_names(block: Table, shared: set[str], source: Source) -> None:

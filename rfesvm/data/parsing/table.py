@@ -1,6 +1,5 @@
 """The table that every format is read into: one row per sample, with no roles assigned."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -160,11 +159,6 @@ class Table:
         if column not in self.word_masks or column in self.categorical:
             return False
         return numeric.has_non_numeric_cells(self.tokens[:, column], self.get_text(column))
-
-    def get_header_name(self, column: int) -> str:
-        """Return a column's name without the block that tells it from another block's column."""
-        blocks = "|".join(map(re.escape, self.blocks))
-        return re.sub(rf" \(({blocks})\)$", "", self.names[column])
 
     def get_text(self, column: int) -> np.ndarray:
         """Return a column as classes: one spelling per value, and None where it is missing."""

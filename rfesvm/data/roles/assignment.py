@@ -88,8 +88,7 @@ class ColumnRoles:
         self.set_aside = {c: self._reasons[c] for c in sorted(self._reasons.keys() - used)}
         self._check_feature_count()
         self.text_columns = self._find_text_columns()
-        features = self._list_columns(self.named["confounds"])
-        self.notes += leakage.describe_strong_predictors(self.table, self.target, features)
+        self._describe_strong_predictors()
 
     def _list_columns(self, excluded: Collection[int] = ()) -> list[int]:
         unused = self._reasons.keys() - self._requested | {self.roles["label"], *excluded}
@@ -178,6 +177,16 @@ class ColumnRoles:
             leakage.check_integer_ids(
                 table.select_rows(first), self.target.take_rows(first), columns
             )
+
+    def _describe_strong_predictors(self) -> None:
+        table, target = self.table, self.target
+        if self.groups.values is not None:
+            # Any constant of a subject, such as age, would predict the subject's other rows.
+            codes = np.unique(self.groups.values, return_inverse=True)[1]
+            first = np.unique(np.c_[codes, target.strata], axis=0, return_index=True)[1]
+            table, target = table.select_rows(first), target.take_rows(first)
+        features = self._list_columns(self.named["confounds"])
+        self.notes += leakage.describe_strong_predictors(table, target, features)
 
     def _check_feature_count(self) -> None:
         n_features, names = len(self.columns) - len(self.named["confounds"]), self.table.names

@@ -70,7 +70,6 @@ def test_join_tables_any_order_and_orientation_equals_merge(tmp_path, order, tra
         "CRP",
         "ALB",
     ]
-    assert table.get_header_name(table.names.index("IL6 (rna)")) == "IL6"
 
 
 def test_join_tables_missing_samples_are_counted_and_named(tmp_path):
@@ -217,3 +216,24 @@ def test_join_tables_ids_inside_names_of_second_table_are_matched(tmp_path):
     clinic, rna = BLOCKS["clinic"], BLOCKS["rna"]
     paths = [write_block(tmp_path, "c", clinic), write_block(tmp_path, "r", rna.rename(names))]
     assert_frames_equal(convert_to_frame(read_tables(paths)), clinic.join(rna, how="inner"))
+
+
+def test_join_tables_three_tables_blames_only_the_table_that_lacks_a_sample(tmp_path):
+    frames = {"clinic": BLOCKS["clinic"], "rna": BLOCKS["rna"], "urine": make_block(["pH"], 3)}
+    table = read_tables([write_block(tmp_path, *item) for item in frames.items()])
+    assert [note for note in table.notes if note.kind == "method"] == [
+        "Samples that 'rna' lacks were left out: 1."
+    ]
+
+
+def test_load_dataset_features_from_shared_name_counts_for_its_own_block(tmp_path):
+    rna = BLOCKS["rna"].assign(label=np.arange(19) % 2)
+    paths = [
+        write_block(tmp_path, *item) for item in (("rna", rna), ("protein", BLOCKS["protein"]))
+    ]
+    cohort = [
+        write_block(tmp_path, "new_rna", BLOCKS["rna"]),
+        write_block(tmp_path, "new_protein", BLOCKS["protein"].drop(columns="IL6")),
+    ]
+    dataset = load_dataset(paths[0], join=paths[1:], features_from=cohort)
+    assert set(dataset.X) == {"IL6 (rna)", "TP53", "MYC", "CRP", "ALB"}
