@@ -61,6 +61,11 @@ def format_score(value: float, sign: str = "", decimals: int = 3) -> str:
     return f"{value:{sign}z.{decimals}f}".replace("-", "−")
 
 
+def format_search_score(value: float) -> str:
+    """Format a score, or an error in the label's unit, which may be far below 0.001."""
+    return format_measurement(value) if 0 < abs(value) < 0.01 else format_score(value)
+
+
 def format_interval(interval: Sequence[float], sign: str = "") -> str:
     """Return "0.612 to 0.845"."""
     return " to ".join(format_score(limit, sign) for limit in interval)

@@ -17,7 +17,7 @@ from rfesvm.data.roles.dependence import compute_row_checksums
 from rfesvm.data.roles.metadata import SITE_WORDS
 from rfesvm.data.roles.rows import RowFilter
 from rfesvm.data.schema import FileConventions, build_schema
-from rfesvm.formatting import format_count, format_measurement, format_quoted_list, quote_text
+from rfesvm.formatting import format_count, format_parameter, format_quoted_list, quote_text
 from rfesvm.notes import Note
 
 _MAX_LISTED_NAMES = 60
@@ -178,7 +178,7 @@ class Dataset:
         if self.row_filter is not None:
             lines.append(self.row_filter.describe())
         if self.task == "regression":
-            low, median, high = map(format_measurement, np.quantile(self.y, [0, 0.5, 1]))
+            low, median, high = map(format_parameter, np.quantile(self.y, [0, 0.5, 1]))
             distribution = f"continuous, from {low} to {high}, with median {median}"
         else:
             distribution = _format_counts(self.y)

@@ -270,10 +270,11 @@ def _describe_feature_tests(record: RunResult) -> Iterator[str]:
     test = record.feature_test_method
     yield f"Each feature was tested for an association with the {label} by {test}."
     if record.groups:
-        yield f"Its {evidence.n_units:,} observations were means within each group."
+        yield f"Its {evidence.n_units:,} observations were mean ranks within each group."
     if evidence.n_paired_subjects:
         subject = _format_subject(evidence.n_paired_subjects, "group")
-        yield f"{subject} observed with several labels, and compared only within the group."
+        strata = "classes" if record.classes else "quantile bins of the outcome"
+        yield f"{subject} observed in several {strata}, and compared only within the group."
     if record.sites:
         yield "The test was stratified by site."
     if confounds := record.selector["confounds"]:

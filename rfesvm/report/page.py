@@ -57,6 +57,7 @@ def get_environment() -> Environment:
         name=mark_up_name,
         percent=lambda fraction, decimals=0: f"{fraction:.{decimals}%}",
         score=formatting.format_score,
+        search_score=formatting.format_search_score,
     )
     environment.globals.update(get_presentation=get_presentation)
     return environment

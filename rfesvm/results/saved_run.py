@@ -14,6 +14,7 @@ from rfesvm.results.model_file import load_model, save_model
 from rfesvm.results.redaction import redact_result
 from rfesvm.results.run_result import RunResult
 from rfesvm.results.tables import read_csv, write_csv
+from rfesvm.selection.description import SearchDescription
 
 if TYPE_CHECKING:
     from rfesvm.data import Dataset
@@ -144,6 +145,11 @@ class SavedRun:
     def result(self) -> dict[str, Any]:
         """The content of result.json, as it is stored."""
         return self.record.to_dict()
+
+    @property
+    def search_description(self) -> SearchDescription:
+        """The procedure that selected the features."""
+        return self.record.search
 
     @cached_property
     def model(self) -> "Model":

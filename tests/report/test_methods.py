@@ -80,7 +80,7 @@ def test_methods_mixed_table_and_thorough_estimate_are_stated():
         "Every subset contained d.",
         "leave-one-group-out",
         "[Ojala] ran the whole nested procedure on 3 permutations of the labels, group by group",
-        "Its 12 observations were means within each group",
+        "Its 12 observations were mean ranks within each group",
     ):
         assert phrase in text
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from rfesvm.evaluation.feature_evidence import SIGNIFICANCE_LEVEL
 from rfesvm.evaluation.results import Estimate
 from rfesvm.evaluation.task import get_task
-from rfesvm.formatting import format_score
+from rfesvm.formatting import format_score, format_search_score
 from rfesvm.report import tables
 from rfesvm.report.tables import Cell, ReportTable
 from rfesvm.report.tasks import get_presentation
@@ -23,7 +23,7 @@ _METRICS_PER_LINE = 2
 def format_headline(result: RunResult) -> str:
     """Format the nested estimate with its interval, or else the optimistic search score."""
     if (estimate := result.estimate) is None:
-        return f"search score {format_score(result.search_score)} (optimistic)"
+        return f"search score {format_search_score(result.search_score)} (optimistic)"
     cell = tables.make_score_cell(estimate.score, estimate.interval)
     caveat = f"; {estimate.caveat}" if estimate.caveat else ""
     return f"{get_task(result.task).primary_label} {cell.text} (95% interval {cell.detail}){caveat}"
@@ -42,8 +42,9 @@ def format_run_summary(run: SavedRun) -> list[str]:
     lines += ["", *_format_features(run), *_format_tuned_values(result)]
     zero_score_note = get_presentation(result).describe_zero_score([result.search_score])
     lines.append(
-        f"Search score: {format_score(result.search_score)} {result.search.metric}. Optimistic: "
-        f"the search chose the features by it, so do not report it. {zero_score_note}".rstrip()
+        f"Search score: {format_search_score(result.search_score)} {result.search.metric}. "
+        "Optimistic: the search chose the features by it, so do not report it. "
+        f"{zero_score_note}".rstrip()
     )
     if result.positive_class is not None:
         lines.append(f"Positive class: {result.positive_class}")
