@@ -10,6 +10,7 @@ import pandas as pd
 from rfesvm.cells import format_cell, parse_categorical_column
 from rfesvm.data.names import format_setting, get_label_rank
 from rfesvm.data.parsing.table import Table
+from rfesvm.data.roles.label import read_outcome
 from rfesvm.data.roles.rows import map_classes
 from rfesvm.data.schema import Schema
 from rfesvm.errors import InputError
@@ -47,6 +48,8 @@ def read_labels(table: Table, column: int | None, schema: Schema, settings: Data
             raise InputError(problem)
         return Labels(no_labels, notes=[problem] if unknown else [])
 
+    if not schema.classes and len(set(values[is_known])) > 1:
+        read_outcome(table.select_rows(is_known), column, settings)  # It asks about outliers.
     class_map = dict(zip(cells[is_known], values[is_known], strict=True)) if schema.classes else {}
     notes = []
     if class_map and (settings.class_map or schema.conventions.class_map):
@@ -108,8 +111,12 @@ def format_class_map(class_map: Mapping[str, Any]) -> str:
 
 def _parse_labels(table: Table, column: int, schema: Schema, settings: DataSettings) -> np.ndarray:
     if not schema.classes:
-        numbers = table.numbers[:, column]
-        return np.where(np.isfinite(numbers), numbers.astype(object), np.array(None))
+        values = np.full(len(table), None)
+        if (is_number := np.isfinite(table.numbers[:, column])).any():
+            numeric = table.select_rows(is_number)
+            frame = numeric.to_frame([column], set(), numeric.infer_cell_format([column]))
+            values[is_number] = frame.to_numpy(object, na_value=None)[:, 0]
+        return values
     class_by_text = {format_cell(value): value for value in schema.classes}
     if isinstance(schema.classes[0], bool):
         class_by_text |= {"0": False, "1": True}

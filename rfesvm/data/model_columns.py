@@ -7,11 +7,13 @@ from dataclasses import replace
 import pandas as pd
 
 from rfesvm.cells import MIN_ROWS, check_new_columns, parse_categorical_column
+from rfesvm.data.names import format_setting
 from rfesvm.data.parsing.table import Table
 from rfesvm.data.schema import Schema
 from rfesvm.errors import InputError
 from rfesvm.formatting import format_quoted_list, quote_text
 from rfesvm.notes import Note, Public
+from rfesvm.settings.keys import quote_list_item
 
 
 class AbsentColumnsError(InputError):
@@ -48,8 +50,13 @@ def read_model_columns(
             notes.append(Note(template, name=Public(quote_text(name)), values=values))
     if implicit := _find_absent_columns(table, names):
         X = X.reindex(columns=list(names), fill_value=next(iter(implicit.values())))
-    check_new_columns({name: X[name].to_numpy() for name in X.columns}, {}, "the file")
     if empty := X.columns[X.isna().all().to_numpy()].tolist():
+        if len(X) >= MIN_ROWS:
+            excluded = ",".join(map(quote_list_item, [*schema.conventions.excluded, *empty]))
+            raise InputError(
+                f"The model needs {format_quoted_list(empty)}, for which the file has no values. "
+                f"To train without them, repeat the run with {format_setting('exclude', excluded)}."
+            )
         template = "No value, so the training data's is imputed: {names}."
         notes.append(Note(template, names=Public.from_names(empty)))
     return X

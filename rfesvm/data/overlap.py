@@ -84,7 +84,8 @@ class TrainingSamples:
     def match_contents(self, X: pd.DataFrame) -> Mask:
         """Return the rows of `X` that equal a training row."""
         for item in self.contents:
-            if item.hashes and set(item.columns) <= set(X.columns):
+            # Independent samples often share the value of a single column.
+            if item.hashes and len(item.columns) > 1 and set(item.columns) <= set(X.columns):
                 # Rounding may have moved a value across the edge of its bin.
                 shifts = (0, -_RELATIVE_ERROR, _RELATIVE_ERROR)
                 hashes = [_hash_rows(_quantize(X[item.columns], shift)) for shift in shifts]

@@ -268,3 +268,21 @@ def test_load_cohort_continuous_label_skips_missing_and_text(tmp_path, has_heade
     cohort = read(write_file(tmp_path, new, "new.csv", header=has_header))
     assert cohort.y.tolist() == new["label"].drop([3, 4]).tolist()
     assert read(write_file(tmp_path, new[FEATURES], "new.csv", header=has_header)).y is None
+
+
+def test_load_cohort_continuous_label_has_codes_and_outliers_as_in_training(tmp_path):
+    frame = make_patients()[FEATURES].assign(label=np.arange(24) * 7 % 24 + 0.5)
+    read, new = make_reader(write_file(tmp_path, frame), task="regression"), frame + 0.125
+    new.loc[3, "label"] = -999
+    cohort = read(write_file(tmp_path, new, "new.csv"), missing=[-999])
+    assert cohort.y.tolist() == new["label"].drop(3).tolist()
+    new.loc[3, "label"] = 283669
+    with pytest.raises(InputError, match=r"283669 in row 5.*data\.label_range"):
+        read(write_file(tmp_path, new, "new.csv"))
+
+
+def test_load_cohort_equal_value_in_one_feature_is_not_training(tmp_path):
+    frame = make_patients(200).assign(volume=np.random.default_rng(0).lognormal(size=200) * 1e3)
+    schema = load_dataset(write_file(tmp_path, frame)).build_schema(["volume"])
+    path = write_file(tmp_path, frame[["label", "volume"]], "new.csv")
+    assert not load_cohort(path, schema, ["volume"]).is_training.any()

@@ -221,7 +221,8 @@ def _describe_scores(
     scored = cohort_report.select_scored_rows(predictions)
     table = cohort_report.build_score_table(run, scores, original_scores)
     rows = [table.headers] if table.headers else []
-    rows += [[name, *(f"{c.text:>6}  ({c.detail})" for c in cells)] for name, cells in table.rows]
+    for name, cells in table.rows:
+        rows.append([name, *(f"{c.text:>6}  ({c.detail})".removesuffix("()") for c in cells)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield f"Scores on {format_count(len(scored), 'labelled row')}, with 95% intervals:"
     yield from (f"  {'  '.join(map(str.ljust, row, widths)).rstrip()}" for row in rows)
