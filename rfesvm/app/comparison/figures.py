@@ -42,7 +42,7 @@ def plot_estimates(comparisons: Sequence[RunComparison]) -> Plot:
             labels = truncate_labels([entry[0] for entry in entries], _LABEL_WIDTH)
             for label, (_, score, color, size) in zip(labels, entries, strict=True):
                 ticks[line := line + 1] = label, size
-                axes.hlines(line, *score.interval, color, lw=1)
+                axes.hlines(line, score.interval[0], score.interval[1], color, lw=1)
                 axes.plot(score.value, line, "o", color=color)
             line += 1
         metrics = format_list(dict.fromkeys(item.task.primary_label for item, _ in tables), "or")

@@ -175,11 +175,9 @@ def _iter_cells(
         yield capitalize_first(task.primary_label), make_score_cell(*row.score)
         if comparison.corrected:
             cell = Cell("best" if row is comparison.rows[0] else "identical" * row.is_identical)
-            is_different = row.difference and not row.is_identical
-            yield (
-                "Against the best",
-                make_score_cell(*row.difference, "+") if is_different else cell,
-            )
+            if row.difference and not row.is_identical:
+                cell = make_score_cell(row.difference.value, row.difference.interval, "+")
+            yield "Against the best", cell
         key = task.secondary_metric
         values = {key: _average_defined(item.scores[key] for item in estimates)}
         yield task.metric_labels[key], make_metric_cell(task.name, key, values, {})
@@ -207,7 +205,7 @@ def _build_csv_line(row: Row, configuration: Row, comparison: RunComparison) -> 
     return {
         "run": item.name,
         "settings": format_settings(own_settings),
-        **_split_score(estimate and row.score, task.primary_metric, "interval"),
+        **_split_score(row.score if estimate else None, task.primary_metric, "interval"),
         **_split_score(configuration.difference, "difference", "difference"),
         task.secondary_metric: estimate and estimate.scores[task.secondary_metric],
         "replicate_mean": configuration.score.value if row is not configuration else None,

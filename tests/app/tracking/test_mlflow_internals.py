@@ -7,6 +7,7 @@ import sqlite3
 import sys
 import tempfile
 from contextlib import closing
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 
@@ -103,6 +104,8 @@ def test_relocated_store_keeps_old_runs_and_writes_beside_itself(tmp_path, is_co
     tracker.end("KILLED")
     (shutil.copytree if is_copied else shutil.move)(old, new)
     old_files = list_files(old)
+    # MLflow caches each run's artifact location; a resumed command is a new process.
+    import_module("mlflow.tracking._tracking_service.utils")._artifact_repos_cache.clear()
 
     new_ids = [log_notes(new), log_notes(new, run_id=stopped_id)]
     assert list_files(old) == old_files
