@@ -58,13 +58,13 @@ def combine_outcomes(
     """Return the estimate. The `outcomes` of each kind are in the order of their jobs."""
     metadata, folds = resampling.metadata, [item for item in outcomes if item.kind == "fold"]
     models, n_samples = [fold.model for fold in folds], metadata.n_samples
-    predictions, probability_method = _pool_folds(resampling, models), OWN_PROBABILITIES
+    predictions, probability_method = _pool_folds(adapter, resampling, models), OWN_PROBABILITIES
     if predictions.probabilities is None and isinstance(predictions.target, ClassTarget):
         predictions = _cross_fit_probabilities(predictions)
         probability_method = CROSS_FITTED_PROBABILITIES
     subjects = None if metadata.groups is None else encode_units(metadata.groups, n_samples)
     performance = compute_performance(predictions, subjects, metadata.sites, probability_method)
-    comparisons = _compare_models(resampling, folds, predictions)
+    comparisons = _compare_models(adapter, resampling, folds, predictions)
     confound_effect = _assess_confounds(adapter, predictions)
     effects = {"the site": performance.site_effect, "the confounds": confound_effect}
     causes = format_list(name for name, item in effects.items() if item and item["explains_score"])
@@ -123,9 +123,17 @@ def run_permutation_test(
     return PermutationTest(p_value=p_value, observed=observed, null=null_scores)
 
 
-def _pool_folds(resampling: OuterResampling, models: list[ModelOutcome]) -> Predictions[Any]:
-    holds_out_sites = resampling.scheme == "site"
-    return pool_outcomes(resampling.metadata, resampling.repeats, models, holds_out_sites)
+def _pool_folds(
+    adapter: EstimatorAdapter, resampling: OuterResampling, models: list[ModelOutcome]
+) -> Predictions[Any]:
+    predictions = pool_outcomes(resampling.metadata, resampling.repeats, models)
+    ratio = len(adapter.names) / resampling.metadata.n_samples or 1
+    if resampling.scheme != "site":
+        return replace(predictions, features_per_sample=ratio)
+    # One more site improves a model even on a narrow table.
+    return replace(
+        predictions, features_per_sample=max(ratio, 0.5), held_out_sites=predictions.folds
+    )
 
 
 def _cross_fit_probabilities(predictions: Predictions[ClassTarget]) -> Predictions[ClassTarget]:
@@ -144,14 +152,17 @@ def _cross_fit_probabilities(predictions: Predictions[ClassTarget]) -> Predictio
 
 
 def _compare_models(
-    resampling: OuterResampling, folds: Sequence[JobOutcome], predictions: Predictions[Any]
+    adapter: EstimatorAdapter,
+    resampling: OuterResampling,
+    folds: Sequence[JobOutcome],
+    predictions: Predictions[Any],
 ) -> dict[str, Any]:
     """Return the fields `baselines`, `by_size` and `by_block`."""
     task, y = predictions.task, resampling.metadata.target.y
     subsets = [fold.model.get("features") for fold in folds]
 
     def score_model(models: list[ModelOutcome], label: str, description: str) -> ModelScores:
-        other = _pool_folds(resampling, models)
+        other = _pool_folds(adapter, resampling, models)
         estimates = other.estimate_metrics()
         difference, (low, high) = predictions.estimate_difference(other)
         sizes = [model.get("size", len(model.get("features", ()))) for model in models]

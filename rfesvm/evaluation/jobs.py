@@ -152,10 +152,7 @@ class JobRunner:
 
 
 def pool_outcomes(
-    metadata: SampleMetadata,
-    repeats: list[list[Split]],
-    models: list[ModelOutcome],
-    holds_out_sites: bool = False,
+    metadata: SampleMetadata, repeats: list[list[Split]], models: list[ModelOutcome]
 ) -> Predictions[Any]:
     """Return the predictions of `models`, which are in the order of the splits in `repeats`."""
     splits = [split for splits in repeats for split in splits]
@@ -175,7 +172,6 @@ def pool_outcomes(
         folds=folds,
         repeats=repeat_indices,
         training_fraction=1 - np.mean([len(item.excluded) for item in splits]) / metadata.n_samples,
-        held_out_sites=folds if holds_out_sites else None,
         **arrays,
     )
 

@@ -110,3 +110,14 @@ def test_nested_estimate_noise_with_repeated_subjects_includes_zero():
 def test_nested_estimate_regression_invalid_input_raises(labels, options, message):
     with pytest.raises(InputError, match=message):
         nested_estimate(Ridge(), make_regression_data()[0], list(labels), **options)
+
+
+def test_interval_wide_table_raises_only_upper_limit_of_r2():
+    y, errors = np.random.default_rng(0).normal(size=(2, 50))
+    narrow, wide = (
+        make_continuous_predictions(
+            y, y + errors / 2, training_fraction=0.9, features_per_sample=ratio
+        ).estimate_metrics()["r2"][1]
+        for ratio in (0.1, 10)
+    )
+    assert narrow[0] == wide[0] < narrow[1] < wide[1]

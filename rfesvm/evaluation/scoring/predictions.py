@@ -62,6 +62,7 @@ class Predictions(ABC, Generic[TargetType]):
     probabilities: Floats | None = None  # (predictions, classes)
     # The mean fraction of the samples that a fold trained on; None for one model on new samples.
     training_fraction: float | None = None
+    features_per_sample: float = 1.0
     held_out_sites: Indices | None = None  # the site's code, if each fold tests a new site
 
     @property

@@ -19,7 +19,7 @@ from rfesvm.evaluation.task import REGRESSION
 MIN_UNITS = 3
 # The final model has more samples than an outer fold. Its squared error can fall in proportion,
 # and on a wide table by this many half-widths more (experiments/studies/regression_coverage.py).
-LEARNING_CURVE_MARGIN = 1.0
+LEARNING_CURVE_MARGIN = 2.0
 # A variance below this fraction of the label's is a rounding error.
 MIN_VARIANCE = 1e-12
 
@@ -66,7 +66,8 @@ class ContinuousPredictions(Predictions[ContinuousTarget]):
         if self.training_fraction is not None:
             # Each fold's own intercept makes weak predictions correlate negatively with the label.
             best[-1] -= max(values[-1], 0)
-            best += np.log(self.training_fraction) / 2 - LEARNING_CURVE_MARGIN * half_widths
+            margin = LEARNING_CURVE_MARGIN * min(self.features_per_sample, 1)
+            best += np.log(self.training_fraction) / 2 - margin * half_widths
         r2, absolute, squared, correlation = np.transpose([values, best, values + half_widths])
         results = -np.expm1(2 * r2), *scale * np.exp([absolute, squared]), -np.tanh(correlation)
         return {
