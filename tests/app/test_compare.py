@@ -250,7 +250,7 @@ def test_sweep_for_regression_corrects_r2(tmp_path):
     assert table["r2"].tolist() == pytest.approx(scores[::-1], abs=0.02)
     assert table["difference"][1] == pytest.approx(np.diff(table["r2"])[0])
     assert table["mean_absolute_error"].is_monotonic_increasing
-    assert scores[0] < comparison.corrected.value < scores[1] + 0.02
+    assert scores[0] < comparison.corrected.value <= comparison.rows[0].score.value
     assert "Corrected R²" in pages[0]
     assert "accuracy" not in "".join(pages)
 

@@ -129,7 +129,7 @@ class RunComparison:
             text = (
                 f"{best.label} is the best of {len(self.rows)} configurations, and clearly ahead "
                 f"of {n_worse or 'none'} of the others. Its own estimate, "
-                f"{format_score(score.value)}, is inflated by that choice: report the "
+                f"{format_score(score.value)}, may be inflated by that choice: report the "
                 "corrected one."
             )
             return Headline(f"Corrected {metric} of the best settings", self.corrected, text)
@@ -227,7 +227,10 @@ def _rank_rows(members: Iterable[list[NamedRun]], prefix: str, is_partial: bool)
         else:
             options = _get_resampling_units(best.predictions, estimates[0])
             tables = [row.predictions for row in rows]
-            corrected = Score(*estimate_corrected_best(tables, **options))
+            value, (low, high) = estimate_corrected_best(tables, **options)
+            # Choosing the best cannot bias it downwards, so any excess is the bootstrap's noise.
+            excess = max(value - best.score.value, 0)
+            corrected = Score(value - excess, [low - excess, high])
             for index, row in enumerate(rows[1:], 1):
                 difference = Score(*compute_paired_difference(tables[index], tables[0], **options))
                 rows[index] = Row(row.runs, "", difference, _are_identical(row, best))

@@ -55,7 +55,7 @@ def _build_section(comparison: RunComparison, number: int) -> dict[str, Any]:
     headline = None if comparison.is_partial else comparison.headline
     intervals = []
     if headline and (estimate := comparison.record.estimate):
-        own = IntervalRow("Its own estimate, inflated", *comparison.rows[0].score)
+        own = IntervalRow("Its own, uncorrected", *comparison.rows[0].score)
         leading = [IntervalRow("The best, corrected", *headline.score), own]
         intervals = leading if comparison.corrected else [IntervalRow("Estimate", *headline.score)]
         intervals.append(IntervalRow("Chance", estimate.chance))
