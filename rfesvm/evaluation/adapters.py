@@ -120,13 +120,17 @@ class EstimatorAdapter:
         """Return the outcome of `fitted` on the test rows."""
         X, steps = self._take_rows(fold.test), list(_iter_fitted_steps(fitted))
 
+        # A search passes no metadata when it predicts, so its best estimator takes its place.
+        pipeline = make_pipeline(*steps)
+        has_sites = fold.test_sites is not None and any(
+            has_fit_parameter(step, "sites") for step in steps
+        )
+
         def call_method(name: str) -> Any:
-            routers = map(get_routing_for_object, () if fold.test_sites is None else steps)
-            if not any(router.consumes(name, ["sites"]) for router in routers):
+            if not has_sites or not get_routing_for_object(pipeline).consumes(name, ["sites"]):
                 return getattr(fitted, name)(X)
-            # A search passes no metadata when it predicts, so its best estimator takes its place.
             with config_context(enable_metadata_routing=True):
-                return getattr(make_pipeline(*steps), name)(X, sites=fold.test_sites)
+                return getattr(pipeline, name)(X, sites=fold.test_sites)
 
         outcome = ModelOutcome(decisions=[])
         scores = call_method("predict")
@@ -335,6 +339,11 @@ def _iter_fitted_steps(fitted: Any) -> Iterator[Any]:
             if step is not None and not isinstance(step, str):
                 yield from _iter_fitted_steps(step)
     elif hasattr(fitted, "best_estimator_"):
+        if np.isnan(getattr(fitted, "best_score_", 0)):
+            raise InputError(
+                f"Every candidate of {type(fitted).__name__} scored NaN, so it chose the first. A "
+                "named scorer cannot pass sites to a harmonized model: use scoring=None."
+            )
         yield from _iter_fitted_steps(fitted.best_estimator_)
     else:
         yield fitted

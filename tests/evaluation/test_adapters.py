@@ -27,7 +27,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from rfesvm import nested_estimate
+from rfesvm import InputError, nested_estimate
 from tests.classic import make_classic_selector
 from tests.synthetic import make_classification_data
 
@@ -150,3 +150,19 @@ def test_nested_estimate_any_data_frame_equals_pandas(estimator, convert):
     )
     assert actual.to_dict() == expected.to_dict()
     assert "a" in actual.selection_frequency
+
+
+@pytest.mark.parametrize("harmonization", ["none", "combat"])
+def test_pipeline_selector_before_classifier_accepts_sites(harmonization):
+    X, y = make_classification_data(36, shift=3)
+    selector = make_classic_selector(harmonization=harmonization)
+    pipeline, sites = make_pipeline(selector, LogisticRegression()), np.arange(36) // 18
+    assert nested_estimate(pipeline, X, y, sites=sites, folds=3, baselines=[]).features_beat_chance
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_search_with_nan_scores_raises():
+    selector = make_classic_selector(harmonization="combat")
+    search = GridSearchCV(selector, {"C": [0.1, 1.0]}, cv=2, scoring="accuracy")
+    with pytest.raises(InputError, match="scoring=None"):
+        nested_estimate(search, *make_classification_data(36), sites=np.arange(36) % 2, folds=3)
