@@ -172,7 +172,7 @@ class BaseRFE(SelectorMixin, BaseEstimator):
         Returns
         -------
         dict of int to Model
-            By ascending size. The last is `full_model_`. None is calibrated.
+            By ascending size, each with the C that suits its size. None is calibrated.
         """
         check_is_fitted(self)
         if self._procedure is None:

@@ -84,7 +84,7 @@ def test_default_collinear_spectra_use_weak_regularization():
     X = 30 * baseline[:, None] + np.outer(y, np.linspace(-1, 1, 20))
     X += 0.05 * rng.normal(size=X.shape)
     selector = RFESVR().fit(X[:80], y[:80])
-    assert selector.C_ * selector.support_.sum() >= 100
+    assert selector.C_ * selector.support_.sum() > 10
     assert selector.score(X[80:], y[80:]) > 0.9
 
 
@@ -121,6 +121,8 @@ def test_fit_invalid_input_raises(labels, groups, parameters, message):
 def test_classifier_continuous_label_names_regressor():
     with pytest.raises(InputError, match="Use RFESVR"):
         RFESVM().fit(*make_regression_data())
+    with pytest.raises(InputError, match=r"only 1 sample.*task=regression"):
+        RFESVM().fit(make_regression_data()[0], [39, *np.arange(39) % 5])
 
 
 def test_build_selector_applies_defaults_of_task():

@@ -145,14 +145,17 @@ class SelectionProcedure:
 
     def fit_models_by_size(self) -> dict[int, Model]:
         """Return the model of each subset of `subsets_by_size`, by ascending size."""
-        *subsets, (n_features, _) = self.subsets_by_size.items()
-        fitter, models = self._search.fitter, {}
-        for size, (features, hyperparameters) in subsets:
+        search, models = self._search, {}
+        fitter, n_features = search.fitter, self._constraints.n_features
+        for size, (features, hyperparameters) in self.subsets_by_size.items():
             if hyperparameters.kernel != fitter.problem.kernel:
                 fitter = self._build_fitter(hyperparameters)
-            fit = fitter.fit_subset(features, hyperparameters.get_C(size))
+            if size == n_features and hyperparameters == search.hyperparameters:
+                fit = search.full_fit
+            else:
+                fit = fitter.fit_subset(features, hyperparameters.get_C(size))
             models[size] = self._build_model(fitter, fit)
-        return models | {n_features: self.full_model}
+        return models
 
     def tabulate_held_out(self) -> pd.DataFrame:
         """Return the chosen subset's held-out predictions."""

@@ -44,9 +44,11 @@ def _build_class_target(y: np.ndarray, groups: Indices | None) -> ClassTarget:
                 f"Unknown label type: {len(labels)} distinct values in {len(y)} samples are a "
                 "continuous outcome. Use RFESVR, or task=regression."
             )
+        hint = " For a continuous outcome, use RFESVR or task=regression."
         raise InputError(
             f"The class {labels[class_counts.argmin()]!r} has only 1 sample, so it cannot be in "
             "both a training and a test set. Remove it, or merge it with another class."
+            + (hint if y.dtype.kind in "fiu" else "")
         )
     if (group_counts := target.count_units(groups)).min() == 1:
         raise InputError(

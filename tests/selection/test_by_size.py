@@ -77,7 +77,17 @@ def test_models_by_size_default_hold_kept_and_informative_features(selector_clas
     models = selector.fit_models_by_size()
     assert list(models) == [2, 3, 5, 9, 17, 20]
     assert models[3].columns == ["x0", "x1", "x9", "x20"]
-    assert models[20] is selector.full_model_
+
+
+def test_models_by_size_all_features_equal_refit_despite_other_c():
+    X, y = make_classification_data(120, 6, shift=0)
+    X[:, :2] = 0.3 * X[:, :2] + 2 * np.random.default_rng(1).normal(size=(120, 1))
+    X[:, 0] += y
+    selector = fit_as_outer_fold(RFESVM(size=1), X, y)
+    refit = RFESVM(size=6).fit(X, y)
+    assert pytest.approx((0.5, 8)) == (selector.C_, 6 * refit.C_)
+    actual = selector.fit_models_by_size()[6].decision_function(X)
+    assert actual == pytest.approx(refit.decision_function(X), abs=1e-6)
 
 
 def test_subsets_by_size_off_the_path_follow_order_of_removal():

@@ -30,10 +30,10 @@ def make_data(target, correlation=0.0):
     return SimpleNamespace(columns=columns, starts=np.arange(N_FEATURES + 1), target=target)
 
 
-def choose_size(task, curve, n_samples=100, correlation=0.0, weak_gain=-1.0, bounds=(1, 256)):
+def choose_size(task, curve, n_samples=100, correlation=0, weak_gain=-1, bounds=(1, 256), weak=1):
     """`curve` is the probit of the AUC, or minus the log RMSE, of the strongest regularization."""
     target, features = make_target(task, n_samples), np.arange(N_FEATURES)
-    grid = size_rule.build_parameter_grid(SearchSettings(task=task))[:2]
+    grid = size_rule.build_parameter_grid(SearchSettings(task=task))[: weak + 1 : weak]
     values = np.array([curve, np.add(curve, weak_gain)])[..., None]
     noise = np.resize([1.0, 1.0, -1.0, -1.0], n_samples)
     if task == "classification":
@@ -87,10 +87,12 @@ def test_choose_size_correlated_features_raise_prior_up_to_32(task):
     assert 16 <= choose_size(task, np.ones(len(SIZES)), correlation=0.9).curve.chosen_size <= 32
 
 
-@both_tasks
+@pytest.mark.parametrize(
+    ("task", "weak"), [("classification", 1), *(("regression", index) for index in (1, 2, 3))]
+)
 @pytest.mark.parametrize(("weak_gain", "expected"), [(0.01, 0), (0.2, 1)])
-def test_choose_size_weak_regularization_needs_clear_gain(task, weak_gain, expected):
-    choice = choose_size(task, make_plateau(8), weak_gain=weak_gain)
+def test_choose_size_weak_regularization_needs_clear_gain(task, weak, weak_gain, expected):
+    choice = choose_size(task, make_plateau(8), weak_gain=weak_gain, weak=weak)
     assert choice.get_combination(choice.curve.chosen_size) == expected
 
 
