@@ -9,8 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import entr, log_softmax, softmax
 
 from rfesvm.core.arrays import Floats, Indices
-from rfesvm.core.one_vs_one import list_class_pairs
-from rfesvm.core.target import ClassTarget, Target
+from rfesvm.core.target import ClassTarget, Target, list_class_pairs
 
 # The likelihood-ratio χ² below which the slope vanishes. It exceeds the one degree of freedom
 # because the size and C were chosen on the same held-out decision values.

@@ -11,8 +11,13 @@ from rfesvm.calibration import Calibration, ResidualQuantiles, fit_calibration
 from rfesvm.cells import CellFormat, check_new_columns
 from rfesvm.core.arrays import Floats, Indices
 from rfesvm.core.kernels import Kernel
-from rfesvm.core.one_vs_one import compute_class_decisions, list_class_pairs
-from rfesvm.core.target import ClassTarget, Target, TaskName
+from rfesvm.core.target import (
+    ClassTarget,
+    Target,
+    TaskName,
+    compute_class_decisions,
+    list_class_pairs,
+)
 from rfesvm.errors import InputError
 from rfesvm.formatting import format_quoted_list
 from rfesvm.preprocessing.preprocessor import Preprocessor

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from rfesvm.calibration import Calibration
-from rfesvm.core.one_vs_one import predict_by_vote
+from rfesvm.core.target import predict_by_vote
 
 
 def make_decisions(n_samples, prevalence, separation, seed):

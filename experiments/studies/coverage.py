@@ -15,10 +15,10 @@ from sklearn.metrics import confusion_matrix
 from experiments.studies.generate import Population
 from experiments.studies.tables import format_coverage, format_table
 from rfesvm import RFESVM, nested_estimate
-from rfesvm.core.one_vs_one import list_class_pairs, predict_by_vote
+from rfesvm.core.target import list_class_pairs, predict_by_vote
 from rfesvm.evaluation import Estimate
 from rfesvm.evaluation.task import CLASSIFICATION
-from rfesvm.metrics.statistics import compute_auc, compute_mcc
+from rfesvm.metrics.builtin import compute_auc, compute_mcc
 
 # In each block of five seeds, four sets take each factor's levels in a random order, and the fifth
 # is 50 x 400 with a strong signal. So every slice has at least a fifth of the sets.

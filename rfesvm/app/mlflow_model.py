@@ -15,7 +15,7 @@ import yaml
 
 from rfesvm.model import Model
 from rfesvm.results import SavedRun, load_model
-from rfesvm.results.file_names import MODEL_FILE
+from rfesvm.results.files import MODEL_FILE
 
 # rfesvm is omitted: an environment rebuilt from this list would fetch that name from an index.
 _REQUIREMENTS = ("mlflow", "numpy", "pandas", "scikit-learn", "skops")

@@ -17,9 +17,8 @@ from rfesvm.data.rescaling import describe_shifts, measure_shifts, rescale_featu
 from rfesvm.data.roles import metadata, rows
 from rfesvm.data.roles.columns import find_column, find_columns, find_copies
 from rfesvm.data.roles.grouping import find_groups
-from rfesvm.data.roles.positions import name_columns_by_position
 from rfesvm.data.roles.subjects import extract_stems, read_ids
-from rfesvm.data.schema import Schema
+from rfesvm.data.schema import Schema, name_columns_by_position
 from rfesvm.data.source import find_file
 from rfesvm.formatting import quote_text
 from rfesvm.notes import Note, Public

@@ -17,8 +17,7 @@ from rfesvm.data.roles.columns import split_values
 from rfesvm.data.roles.dependence import MIN_LEVELS, compute_row_checksums
 from rfesvm.data.roles.grouping import Groups
 from rfesvm.data.roles.metadata import COVARIATE_WORDS, find_id_column
-from rfesvm.data.roles.positions import get_column_positions
-from rfesvm.data.schema import FileConventions
+from rfesvm.data.schema import FileConventions, get_column_positions
 from rfesvm.data.source import Source, find_file
 from rfesvm.errors import InputError
 from rfesvm.formatting import MAX_LISTED_ITEMS, quote_text

@@ -28,9 +28,8 @@ from rfesvm.core.arrays import Floats, Indices, Mask
 from rfesvm.core.backend import load_backend
 from rfesvm.core.folds import assign_stratified_folds
 from rfesvm.core.kernels import Kernel
-from rfesvm.core.one_vs_one import list_class_pairs
 from rfesvm.core.problem import Problem
-from rfesvm.core.target import ClassTarget, Target
+from rfesvm.core.target import ClassTarget, Target, list_class_pairs
 from rfesvm.metrics.callables import resolve_metric
 from rfesvm.metrics.metric import Scorer
 from rfesvm.selection.training_data import compute_f_scores

@@ -36,8 +36,7 @@ from rfesvm.formatting import format_count, format_list
 from rfesvm.metrics.metric import TIE_TOLERANCE
 from rfesvm.model import get_probability_column_names, tabulate_decisions
 from rfesvm.notes import Note, Public
-from rfesvm.preprocessing.encoding import Encoding
-from rfesvm.preprocessing.table import convert_to_table
+from rfesvm.preprocessing.table import Encoding, convert_to_table
 
 MAX_CALIBRATION_FOLDS = 10
 AUC_METHOD = "computed from the pooled decision values of the outer folds"

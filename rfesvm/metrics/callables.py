@@ -9,8 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from rfesvm.core.arrays import Floats, Indices
-from rfesvm.core.one_vs_one import compute_class_decisions
-from rfesvm.core.target import ClassTarget, Target, TaskName
+from rfesvm.core.target import ClassTarget, Target, TaskName, compute_class_decisions
 from rfesvm.errors import InputError
 from rfesvm.metrics.builtin import METRICS
 from rfesvm.metrics.metric import Metric

@@ -1,5 +1,6 @@
 """The backend protocol, implemented by the native solver."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,8 @@ from rfesvm.core.backend import PARENT_ONLY, Backend, Parallelism, Parent, load_
 from rfesvm.core.problem import Problem
 from rfesvm.native.engine import Engine
 from rfesvm.native.gram import Gram, compute_gram
+from rfesvm.native.intrinsics import find_cache_directory
+from rfesvm.native.solver import evaluate_candidates
 from rfesvm.native.tall import fit_tall, hold_out_tall, is_tall
 
 
@@ -116,3 +119,12 @@ def _solve_subset(
     )
     parent = _NativeParent(features, coef, intercept, coef / problem.costs, gram, engine)
     return parent if is_solved else None, decisions
+
+
+def is_compiled() -> bool:
+    """Return False if the next fit has to compile the solver, as after installation."""
+    directory = find_cache_directory(evaluate_candidates)
+    python_tag = f"py{sys.version_info.major}{sys.version_info.minor}"
+    # The qualified name contains a digest of the solver's source.
+    pattern = f"solver.{evaluate_candidates.__qualname__}-*.{python_tag}*.nbi"
+    return directory is not None and any(directory.glob(pattern))

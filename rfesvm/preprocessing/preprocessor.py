@@ -10,7 +10,6 @@ from rfesvm.core.arrays import Floats, Indices, Mask
 from rfesvm.core.problem import expand_feature_indices
 from rfesvm.errors import InputError
 from rfesvm.preprocessing.combat import ComBat
-from rfesvm.preprocessing.encoding import Encoding
 from rfesvm.preprocessing.regression import (
     COLLINEARITY_TOLERANCE,
     ROUNDING_TOLERANCE,
@@ -19,7 +18,7 @@ from rfesvm.preprocessing.regression import (
     fit_slopes,
 )
 from rfesvm.preprocessing.scaling import SCALERS, Scaler, cap_gross_outliers, iter_column_blocks
-from rfesvm.preprocessing.table import ParsedColumns, convert_to_sites
+from rfesvm.preprocessing.table import Encoding, ParsedColumns, convert_to_sites
 
 # With `clip`, a new standardized value may reach this, or the training range if that is wider.
 MAX_NEW_Z_SCORE = 4.0

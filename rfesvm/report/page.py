@@ -14,7 +14,7 @@ from rfesvm import formatting
 from rfesvm.report.plotting import Plot
 from rfesvm.report.tasks import get_presentation
 from rfesvm.results import write_atomically
-from rfesvm.results.file_names import FIGURES_DIRECTORY, REPORT_FILE
+from rfesvm.results.files import FIGURES_DIRECTORY, REPORT_FILE
 
 # A long name may wrap after a separator. A decimal point is none.
 _BREAK_POINT = re.compile(r"(?<=[_\-/:|,;=\\])(?=\w)|(?<=\.)(?=[^\W\d])")

@@ -14,7 +14,7 @@ from rfesvm import __version__
 from rfesvm.core.folds import KFold
 from rfesvm.evaluation.feature_evidence import EvidenceSummary, compute_feature_evidence
 from rfesvm.model import Model, tabulate_decisions
-from rfesvm.results.file_names import RESULT_FILE
+from rfesvm.results.files import RESULT_FILE
 from rfesvm.results.migrations import KFOLD_NAME
 from rfesvm.results.run_result import (
     ColumnLevels,

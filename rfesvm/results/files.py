@@ -1,4 +1,4 @@
-"""Atomic file writes, and the format version that stored files carry."""
+"""The names of the stored files, which are part of the format, and their atomic writing."""
 
 import os
 from collections.abc import Iterator
@@ -8,7 +8,41 @@ from typing import IO, Any
 from uuid import uuid4
 
 from rfesvm.errors import InputError
-from rfesvm.results.file_names import RESULT_FILE
+
+RESULT_FILE = "result.json"
+MODEL_FILE = "model.skops"
+CONFIG_FILE = "config.yaml"
+REPORT_FILE = "report.html"
+CANDIDATES_FILE = "candidates.csv"
+FEATURES_FILE = "features.csv"
+PREDICTIONS_FILE = "predictions.csv"
+OPTIMISTIC_PREDICTIONS_FILE = "optimistic_predictions.csv"
+SAMPLES_FILE = "samples.csv"
+WEIGHTS_FILE = "weights.csv"
+FIGURES_DIRECTORY = "figures"
+
+COMPARISON_NAME = "comparison"
+COMPARISON_TABLE_FILE = f"{COMPARISON_NAME}.csv"
+
+# The tables with one row per sample.
+PER_SAMPLE_FILES = (PREDICTIONS_FILE, OPTIMISTIC_PREDICTIONS_FILE, SAMPLES_FILE)
+RUN_FILES = (
+    RESULT_FILE,
+    REPORT_FILE,
+    CONFIG_FILE,
+    CANDIDATES_FILE,
+    FEATURES_FILE,
+    WEIGHTS_FILE,
+    MODEL_FILE,
+    *PER_SAMPLE_FILES,
+)
+SWEEP_FILES = (
+    CONFIG_FILE,
+    REPORT_FILE,
+    COMPARISON_TABLE_FILE,
+    f"{COMPARISON_NAME}.png",
+    f"{COMPARISON_NAME}.svg",
+)
 
 
 def check_format(content: Any, path: Path, latest: int) -> None:

@@ -17,9 +17,9 @@ from rfesvm.core.target import ClassTarget, ContinuousTarget
 from rfesvm.errors import InputError
 from rfesvm.model import Model
 from rfesvm.preprocessing.combat import ComBat
-from rfesvm.preprocessing.encoding import Encoding
 from rfesvm.preprocessing.preprocessor import Preprocessor
 from rfesvm.preprocessing.scaling import SCALERS
+from rfesvm.preprocessing.table import Encoding
 from rfesvm.results.files import check_format, write_atomically
 
 MODEL_FORMAT = 3

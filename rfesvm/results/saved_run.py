@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from rfesvm.errors import InputError
-from rfesvm.results import file_names
+from rfesvm.results import files
 from rfesvm.results.files import is_finished, write_atomically
 from rfesvm.results.model_file import load_model, save_model
 from rfesvm.results.redaction import redact_result
@@ -60,7 +60,7 @@ class SavedRun:
             The run.
         """
         directory = Path(directory)
-        path = directory / file_names.RESULT_FILE
+        path = directory / files.RESULT_FILE
         if not is_finished(directory):
             raise InputError(
                 f"{directory} is not the directory of a finished run: it has no {path.name}."
@@ -154,36 +154,34 @@ class SavedRun:
     @cached_property
     def model(self) -> "Model":
         """The SVM on the selected features, from raw columns to predictions."""
-        return load_model(self.directory / file_names.MODEL_FILE)
+        return load_model(self.directory / files.MODEL_FILE)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
         """Every subset that the search scored."""
-        return self._read_table(
-            file_names.CANDIDATES_FILE, ("round", "n_features", "score", "chosen")
-        )
+        return self._read_table(files.CANDIDATES_FILE, ("round", "n_features", "score", "chosen"))
 
     @cached_property
     def features(self) -> pd.DataFrame:
         """Every feature's rank, selection frequency and univariate statistics."""
-        return self._read_table(file_names.FEATURES_FILE, ("feature", "selected"))
+        return self._read_table(files.FEATURES_FILE, ("feature", "selected"))
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """The outer folds' predictions; without a nested estimate, the optimistic ones."""
-        return self._read_table(file_names.PREDICTIONS_FILE, _PREDICTION_COLUMNS)
+        return self._read_table(files.PREDICTIONS_FILE, _PREDICTION_COLUMNS)
 
     @cached_property
     def optimistic_predictions(self) -> pd.DataFrame:
         """The selected subset's predictions under the cross-validation that selected it."""
-        return self._read_table(file_names.OPTIMISTIC_PREDICTIONS_FILE, _PREDICTION_COLUMNS)
+        return self._read_table(files.OPTIMISTIC_PREDICTIONS_FILE, _PREDICTION_COLUMNS)
 
     @cached_property
     def samples(self) -> pd.DataFrame | None:
         """The leading features' values and the principal components. None before format 3."""
-        if not (self.directory / file_names.SAMPLES_FILE).is_file():
+        if not (self.directory / files.SAMPLES_FILE).is_file():
             return None
-        return self._read_table(file_names.SAMPLES_FILE, ("row", "label"))
+        return self._read_table(files.SAMPLES_FILE, ("row", "label"))
 
     @cached_property
     def weights(self) -> pd.DataFrame | None:
@@ -243,18 +241,18 @@ def save_results(run: SavedRun, directory: str | Path) -> None:
     if is_finished(directory):
         raise InputError(f"{directory} already holds a finished run, which is never overwritten.")
     directory.mkdir(parents=True, exist_ok=True)
-    write_csv(run.candidates, directory / file_names.CANDIDATES_FILE)
-    write_csv(run.features, directory / file_names.FEATURES_FILE)
+    write_csv(run.candidates, directory / files.CANDIDATES_FILE)
+    write_csv(run.features, directory / files.FEATURES_FILE)
     if run.has_samples:
-        write_csv(run.predictions, directory / file_names.PREDICTIONS_FILE)
-        write_csv(run.optimistic_predictions, directory / file_names.OPTIMISTIC_PREDICTIONS_FILE)
+        write_csv(run.predictions, directory / files.PREDICTIONS_FILE)
+        write_csv(run.optimistic_predictions, directory / files.OPTIMISTIC_PREDICTIONS_FILE)
     if run.samples is not None:
-        write_csv(run.samples, directory / file_names.SAMPLES_FILE)
+        write_csv(run.samples, directory / files.SAMPLES_FILE)
     if (weights := run.weights) is not None:
         names = ["weight"] if weights.shape[1] == 1 else "weight " + weights.columns
         table = weights.set_axis(names, axis=1).reset_index(names="feature")
-        write_csv(table, directory / file_names.WEIGHTS_FILE)
+        write_csv(table, directory / files.WEIGHTS_FILE)
     if run.saves_model:
-        save_model(run.model, directory / file_names.MODEL_FILE)
+        save_model(run.model, directory / files.MODEL_FILE)
     text = json.dumps(run.result, indent=2, ensure_ascii=False, allow_nan=False)
-    write_atomically(directory / file_names.RESULT_FILE, text + "\n")
+    write_atomically(directory / files.RESULT_FILE, text + "\n")

@@ -9,8 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from rfesvm.core.arrays import Floats, Indices
 from rfesvm.core.kernels import Kernel
-from rfesvm.core.one_vs_one import list_class_pairs
-from rfesvm.core.target import ClassTarget, Target
+from rfesvm.core.target import ClassTarget, Target, list_class_pairs
 from rfesvm.metrics.metric import TIE_TOLERANCE
 from rfesvm.selection.description import SizeCurve
 from rfesvm.selection.strategy import CANDIDATE_SIZES, SearchConstraints

@@ -6,11 +6,10 @@ import pytest
 from sklearn import metrics
 
 from rfesvm import InputError
-from rfesvm.core.one_vs_one import predict_by_vote
-from rfesvm.core.target import ClassTarget, ContinuousTarget
+from rfesvm.core.target import ClassTarget, ContinuousTarget, predict_by_vote
+from rfesvm.metrics.builtin import compute_auc
 from rfesvm.metrics.callables import resolve_metric
 from rfesvm.metrics.metric import Metric, Scorer
-from rfesvm.metrics.statistics import compute_auc
 from tests.classic import make_classic_selector
 from tests.synthetic import make_classification_data
 

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from rfesvm.core.backend import PARENT_ONLY
-from rfesvm.native import compiled, engine
+from rfesvm.native import backend as native_backend
+from rfesvm.native import engine
 from rfesvm.native.backend import NativeBackend
 from rfesvm.native.solver import evaluate_candidates, load_solver
 from tests.native.problems import make_strict_backend, make_synthetic_problem
@@ -108,13 +109,13 @@ def test_fit_many_samples_is_interrupted_by_sigint(monkeypatch):
 
 def test_is_compiled_ignores_age_and_detects_edited_source(tmp_path, monkeypatch):
     load_solver()
-    cache_directory = compiled.find_cache_directory(evaluate_candidates)
+    cache_directory = native_backend.find_cache_directory(evaluate_candidates)
     for index_path in cache_directory.glob(f"*{evaluate_candidates.__qualname__}*.nbi"):
         os.utime(shutil.copy(index_path, tmp_path), (0, 0))
-    monkeypatch.setattr(compiled, "find_cache_directory", lambda function: tmp_path)
-    assert compiled.is_compiled()
+    monkeypatch.setattr(native_backend, "find_cache_directory", lambda function: tmp_path)
+    assert native_backend.is_compiled()
     monkeypatch.setattr(evaluate_candidates, "__qualname__", "evaluate_candidates_edited")
-    assert not compiled.is_compiled()
+    assert not native_backend.is_compiled()
 
 
 @pytest.mark.parametrize("cv", ["loo", "kfold"])

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rfesvm.app.execution.summary import format_run_summary
 from rfesvm.evaluation import evaluate_cohort
 from rfesvm.notes import Note
 from rfesvm.report import write_cohort_report, write_report
 from rfesvm.report.findings import describe_findings
 from rfesvm.report.plotting import Plot
+from rfesvm.report.summary import format_run_summary
 from rfesvm.report.tasks import get_presentation
 from tests.results.runs import fit_run, make_dataset, make_regression_dataset
 

@@ -11,7 +11,7 @@ from rfesvm.app.terminal import print_lines, stderr_console, stdout_console
 from rfesvm.app.tracking import mlflow_store
 from rfesvm.errors import InputError
 from rfesvm.results import SavedRun, is_finished
-from rfesvm.results.file_names import COMPARISON_TABLE_FILE, PREDICTIONS_FILE, RESULT_FILE
+from rfesvm.results.files import COMPARISON_TABLE_FILE, PREDICTIONS_FILE, RESULT_FILE
 from rfesvm.settings.execution import TrackingSettings
 
 DEFAULT_OUTPUT_DIRECTORY = Path("rfesvm-runs", "comparison")

@@ -27,7 +27,7 @@ from rfesvm.model import Model, tabulate_decisions
 from rfesvm.notes import Note
 from rfesvm.report import cohort_report
 from rfesvm.results import SavedRun, write_csv
-from rfesvm.results.file_names import (
+from rfesvm.results.files import (
     CONFIG_FILE,
     FIGURES_DIRECTORY,
     PREDICTIONS_FILE,

@@ -9,7 +9,7 @@ from rfesvm.app.comparison.sweep_report import write_sweep_report
 from rfesvm.app.comparison.tables import build_csv_table, describe_tables, print_comparisons
 from rfesvm.errors import InputError
 from rfesvm.results import write_atomically, write_csv
-from rfesvm.results.file_names import COMPARISON_TABLE_FILE
+from rfesvm.results.files import COMPARISON_TABLE_FILE
 
 __all__ = [
     "NamedRun",

@@ -10,7 +10,7 @@ from rfesvm.app.comparison.tables import format_row_label, list_table_rows
 from rfesvm.formatting import format_list
 from rfesvm.report import plotting
 from rfesvm.report.plotting import BLUE, GRAY, RED, TEXT_COLOR, Plot, truncate_labels
-from rfesvm.results.file_names import COMPARISON_NAME
+from rfesvm.results.files import COMPARISON_NAME
 
 # Beyond these limits the figure is unreadable. comparison.csv has every run.
 MAX_ROWS, MAX_TABLES = 30, 8

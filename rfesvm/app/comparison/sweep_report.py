@@ -16,7 +16,7 @@ from rfesvm.report.page import render_template, write_page
 from rfesvm.report.plotting import Plot
 from rfesvm.report.tables import IntervalRow
 from rfesvm.results import write_atomically
-from rfesvm.results.file_names import REPORT_FILE
+from rfesvm.results.files import REPORT_FILE
 
 # A part of a run's page that depends on the sweep, between comments that name its template.
 # Escaped text cannot contain such a comment.

@@ -11,7 +11,7 @@ import yaml
 
 from rfesvm.app.config.text import encode_key, escape_interpolations, export_credentials
 from rfesvm.errors import InputError
-from rfesvm.results.file_names import CONFIG_FILE
+from rfesvm.results.files import CONFIG_FILE
 from rfesvm.settings.keys import CONFIG_GROUPS, flatten_settings, get_result_settings, nest_settings
 from rfesvm.settings.migration import FORMAT, detect_format, upgrade_settings
 

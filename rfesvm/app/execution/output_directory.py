@@ -20,7 +20,7 @@ from rfesvm.app.execution.checkpoint import CheckpointLog, CheckpointState, RunI
 from rfesvm.app.terminal import print_lines, stderr_console
 from rfesvm.errors import InputError, is_disk_full
 from rfesvm.results import SavedRun, is_finished, write_atomically
-from rfesvm.results.file_names import CONFIG_FILE, FIGURES_DIRECTORY, RUN_FILES, SWEEP_FILES
+from rfesvm.results.files import CONFIG_FILE, FIGURES_DIRECTORY, RUN_FILES, SWEEP_FILES
 from rfesvm.settings.migration import FORMAT
 from rfesvm.settings.run_config import RunConfig
 from rfesvm.settings.search import SearchSettings, convert_to_list

@@ -15,7 +15,6 @@ from rfesvm.app.execution.checkpoint import CheckpointLog, RunIdentity
 from rfesvm.app.execution.cluster import open_cluster
 from rfesvm.app.execution.output_directory import OutputDirectory
 from rfesvm.app.execution.progress import ProgressReporter, list_run_speed_hints
-from rfesvm.app.execution.summary import format_run_summary
 from rfesvm.app.execution.tracked_run import print_output_locations, track_run
 from rfesvm.app.terminal import (
     escape_control_characters,
@@ -28,8 +27,9 @@ from rfesvm.data import load_dataset
 from rfesvm.errors import InputError
 from rfesvm.evaluation import Estimate, NestedCrossValidation, parse_outcomes
 from rfesvm.preprocessing import get_default_positive_class
+from rfesvm.report.summary import format_run_summary
 from rfesvm.results import RunResult, SavedRun, is_finished, save_results
-from rfesvm.results.file_names import CONFIG_FILE
+from rfesvm.results.files import CONFIG_FILE
 from rfesvm.selection.history import Round
 from rfesvm.selector import RFESVM, build_selector
 from rfesvm.settings.keys import hide_credentials
@@ -251,7 +251,7 @@ def compile_solver(configs: Iterable[RunConfig]) -> None:
     """Fill Numba's cache before any timer or worker starts, so that workers do not compile."""
     if all(config.search.backend != "native" for config in configs):
         return
-    from rfesvm.native.compiled import is_compiled
+    from rfesvm.native.backend import is_compiled
 
     if not is_compiled():
         stderr_console.print(

@@ -18,11 +18,11 @@ from rfesvm.app.config.overrides import Command
 from rfesvm.app.execution.cluster import open_cluster
 from rfesvm.app.execution.output_directory import OutputDirectory
 from rfesvm.app.execution.run import Run, RunInputs, SweepMembership, compile_solver
-from rfesvm.app.execution.summary import format_headline
 from rfesvm.app.execution.tracked_run import print_output_locations, track_run
 from rfesvm.app.terminal import print_lines, stderr_console, stdout_console
 from rfesvm.app.tracking.tracker import Tracker, open_tracker
 from rfesvm.errors import InputError, is_disk_full
+from rfesvm.report.summary import format_headline
 from rfesvm.results import SavedRun, is_finished
 from rfesvm.settings.keys import flatten_settings, is_result_neutral, nest_settings
 from rfesvm.settings.run_config import RunConfig

@@ -9,7 +9,7 @@ from rfesvm.app.terminal import print_lines, stderr_console, stdout_console
 from rfesvm.app.tracking.mlflow_store import format_ui_command
 from rfesvm.app.tracking.tracker import Status, Tracker
 from rfesvm.data import Dataset
-from rfesvm.results.file_names import REPORT_FILE
+from rfesvm.results.files import REPORT_FILE
 from rfesvm.settings.execution import TrackingSettings
 
 

@@ -8,7 +8,6 @@ from hashlib import sha256
 from typing import Any, NamedTuple, Self
 
 from rfesvm.app.comparison import RunComparison, describe_tables
-from rfesvm.app.execution.summary import format_headline
 from rfesvm.app.tracking.mlflow_internals import build_table_tag
 from rfesvm.evaluation.results import Estimate
 from rfesvm.evaluation.task import get_task
@@ -19,6 +18,7 @@ from rfesvm.formatting import (
     replace_control_characters,
 )
 from rfesvm.report.findings import describe_zero_score
+from rfesvm.report.summary import format_headline
 from rfesvm.results import RunResult, SavedRun
 from rfesvm.selection.history import Round
 from rfesvm.settings.keys import flatten_settings, format_setting_value

@@ -19,7 +19,7 @@ from rfesvm.app.tracking.mlflow_internals import parse_local_path
 from rfesvm.app.tracking.mlflow_store import PARENT_TAG
 from rfesvm.data import Dataset
 from rfesvm.notes import WITHHELD
-from rfesvm.results import SavedRun, file_names
+from rfesvm.results import SavedRun, files
 from rfesvm.results.redaction import redact_settings
 from rfesvm.selection.history import Round
 from rfesvm.settings.execution import TrackingSettings
@@ -269,7 +269,7 @@ class MlflowTracker(Tracker):
         # A param cannot change, and a resumed run may differ in ones such as n_jobs.
         params = keys.build_params(settings) | run.data.params
         self._send_batch([], tags | {"folder": folder}, params.items())
-        self._client.log_text(self._run_id, format_yaml(settings), file_names.CONFIG_FILE)
+        self._client.log_text(self._run_id, format_yaml(settings), files.CONFIG_FILE)
 
     def _send_rounds_periodically(self) -> None:
         stop_event, is_stopped = self._stop_event, False
@@ -300,9 +300,9 @@ class MlflowTracker(Tracker):
         with TemporaryDirectory() as temporary_directory:
             if not self._logs_samples:
                 report.write_redacted_run(saved_run, directory := Path(temporary_directory))
-            names = [*file_names.RUN_FILES, file_names.FIGURES_DIRECTORY]
+            names = [*files.RUN_FILES, files.FIGURES_DIRECTORY]
             self._send_files(self._run_id, directory, names)
-            if (model_file := directory / file_names.MODEL_FILE).exists():
+            if (model_file := directory / files.MODEL_FILE).exists():
                 self._send_model(saved_run, model_file)
 
     def _send_model(self, saved_run: SavedRun, model_file: Path) -> None:
@@ -328,13 +328,13 @@ class MlflowTracker(Tracker):
                 for job in jobs:  # Updating the server's report is faster than drawing it again.
                     if (job_id := job.run.record.mlflow_run_id) in children:
                         (path := directory / job.name).mkdir()
-                        self._client.download_artifacts(job_id, file_names.REPORT_FILE, str(path))
+                        self._client.download_artifacts(job_id, files.REPORT_FILE, str(path))
                 write_comparisons(comparisons := compare_runs(jobs), directory, is_sweep=True)
-            names = [*file_names.SWEEP_FILES, file_names.FIGURES_DIRECTORY]
+            names = [*files.SWEEP_FILES, files.FIGURES_DIRECTORY]
             self._send_files(self._run_id, directory, names)
             for job in jobs:
                 if (job_id := job.run.record.mlflow_run_id) in children:
-                    self._send_files(job_id, directory / job.name, [file_names.REPORT_FILE])
+                    self._send_files(job_id, directory / job.name, [files.REPORT_FILE])
         self._send_batch(*keys.build_sweep_summary(comparisons))
 
 

@@ -11,15 +11,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_curve
 
 from rfesvm.core.arrays import Floats, Indices, Mask
-from rfesvm.core.one_vs_one import list_class_pairs
-from rfesvm.core.target import ClassTarget
+from rfesvm.core.target import ClassTarget, list_class_pairs
 from rfesvm.evaluation.results import RocCurve
 from rfesvm.evaluation.scoring import intervals
 from rfesvm.evaluation.scoring.intervals import Estimates, Interval, estimate_mean_recall
 from rfesvm.evaluation.scoring.predictions import Association, Predictions
 from rfesvm.evaluation.scoring.probabilities import score_probabilities
 from rfesvm.evaluation.task import CLASSIFICATION
-from rfesvm.metrics.statistics import compute_auc
+from rfesvm.metrics.builtin import compute_auc
 
 FPR_GRID = np.linspace(0, 1, 101)
 

@@ -13,7 +13,7 @@ from scipy.special import expit, logit, stdtrit
 
 from rfesvm.calibration import estimate_design_effect
 from rfesvm.core.arrays import Floats, Indices
-from rfesvm.metrics.statistics import compute_mcc
+from rfesvm.metrics.builtin import compute_mcc
 
 Interval = tuple[float, float]
 Estimates = dict[str, tuple[float, Interval]]  # each metric's value and interval

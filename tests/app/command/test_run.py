@@ -159,7 +159,7 @@ def test_password_is_not_printed_or_stored(run_untracked):
 def test_only_first_run_announces_compilation(
     run_command, disabled_report, monkeypatch, is_compiled
 ):
-    monkeypatch.setattr("rfesvm.native.compiled.is_compiled", lambda: is_compiled)
+    monkeypatch.setattr("rfesvm.native.backend.is_compiled", lambda: is_compiled)
     output = run_command("data.csv", "tracking=none", *MINIMAL_WORK)
     assert ("Compiling" in output.stderr) != is_compiled
 
