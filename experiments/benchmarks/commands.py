@@ -14,7 +14,7 @@ with mlflow.start_run():
     mlflow.log_metric("score", 1.0)
 """
 
-LARGE_SHAPES = (500, 200), (10_000, 200), (10_000, 200, 0), (500, 20_000)
+LARGE_SHAPES = (500, 200), (10_000, 200), (500, 20_000)
 SWEEP_ARGUMENTS = ["-m", "kernel=linear,rbf", "C=0.1,1,10"]
 MINIATURE_ARGUMENTS = ["tracking=none", "evaluation=none", "n_jobs=1"]
 
@@ -48,6 +48,4 @@ def benchmark_command(inputs: Inputs) -> Iterator[Row]:
         with TemporaryDirectory() as directory:
             path = data.write_csv(Path(directory) / "data.csv")
             process = run_process([COMMAND, path], path.parent)
-        yield _format_process(
-            data.shape_text + ", regression" * (data.task == "regression"), process
-        )
+        yield _format_process(data.shape_text, process)

@@ -148,10 +148,7 @@ def benchmark_baseline(inputs: Inputs) -> Iterator[Row]:
             run_process([python, "-P", Path(__file__).with_name("worker.py"), path], path.parent)
             return json.loads(path.with_name("seconds.json").read_text())
 
-        interpreters = sys.executable, inputs.baseline_python
-        durations = [list(map(run_worker, interpreters)) for _ in range(min(inputs.n_repeats, 2))]
+        durations = [run_worker(python) for python in (sys.executable, inputs.baseline_python)]
     ends = np.cumsum([len(workload) for workload in workloads.values()])
-    for name, times in zip(
-        workloads, np.split(np.min(durations, axis=0).T, ends[:-1]), strict=True
-    ):
+    for name, times in zip(workloads, np.split(np.transpose(durations), ends[:-1]), strict=True):
         yield _summarize_times(name, "the baseline", times)
