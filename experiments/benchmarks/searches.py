@@ -3,6 +3,7 @@
 import json
 import pickle
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import RFE, RFECV
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
@@ -68,7 +70,8 @@ def benchmark_tall_fit(inputs: Inputs) -> Iterator[Row]:
     for n_classes, svm in (2, LinearSVC()), (0, LinearSVR()):
         short, tall = (inputs.generate_data(n_samples, 200, n_classes) for n_samples in (400, 4000))
         short_seconds, seconds = (_time_fit(inputs, data)[1] for data in (short, tall))
-        peer_seconds = time_call(partial(RFECV(svm, step=0.02).fit, tall.X, tall.y))
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            peer_seconds = time_call(partial(RFECV(svm, step=0.02).fit, tall.X, tall.y))
         yield {
             "Task": tall.task,
             "400 samples": format_duration(short_seconds),

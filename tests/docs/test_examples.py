@@ -64,7 +64,8 @@ def example_files(tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_manual_examples_succeed(page, example_files, tmp_path, monkeypatch):
+def test_manual_examples_succeed(page, example_files, tmp_path, monkeypatch, blank_figures):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # starting workers takes longer than the examples
     monkeypatch.chdir(shutil.copytree(example_files, tmp_path / "examples"))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db")
     namespace = {"__name__": "example"}

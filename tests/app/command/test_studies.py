@@ -16,7 +16,7 @@ SETTINGS = ["tracking=none", "n_jobs=1", "evaluation.folds=3", "evaluation.basel
 METRICS = {"classification": balanced_accuracy_score, "regression": r2_score}
 PROTEINS, METABOLITES = [f"IL{i}" for i in range(8)], [f"m{i}" for i in range(6)]
 
-pytestmark = pytest.mark.parametrize("task", METRICS)
+pytestmark = [pytest.mark.parametrize("task", METRICS), pytest.mark.usefixtures("blank_figures")]
 
 
 def make_study(task, seed, n_samples=90):
