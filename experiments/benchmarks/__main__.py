@@ -34,7 +34,7 @@ PARTS: dict[str, Callable[..., Iterator[Row]]] = {
     )
 }
 # These are only printed.
-UNPUBLISHED_PARTS = {"baseline", "thundersvm"}
+UNPUBLISHED_PARTS = {"classic_options", "readers", "series_matrix", "baseline", "thundersvm"}
 
 
 def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
